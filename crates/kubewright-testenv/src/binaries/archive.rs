@@ -56,7 +56,10 @@ pub(super) fn install(version: Version, work: &Path) -> Result<PathBuf, String> 
 }
 
 fn agent() -> Agent {
-    #[allow(deprecated, reason = "kube uses ring; a second backend would make its choice ambiguous")]
+    #[allow(
+        deprecated,
+        reason = "kube uses ring; a second backend would make its choice ambiguous"
+    )]
     let crypto = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
