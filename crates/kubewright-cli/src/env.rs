@@ -46,9 +46,7 @@ impl Launcher {
         }
         let plane = builder.start().await?;
         if plane.pids().controller_manager.is_none() {
-            output::progress(
-                "these binaries lack kube-controller-manager, so deletions will not cascade",
-            );
+            output::progress("these binaries lack kube-controller-manager, so deletions will not cascade");
         }
         Ok(plane)
     }
@@ -64,18 +62,10 @@ pub(crate) async fn run(Command::Up(options): Command) -> Result<(), Failure> {
 
 /// Returns only if something fails. Dropping it shuts down.
 async fn up(options: Up) -> Result<(), Failure> {
-    let destination = options
-        .kubeconfig
-        .as_deref()
-        .map(Destination::claim)
-        .transpose()?;
+    let destination = options.kubeconfig.as_deref().map(Destination::claim).transpose()?;
     let plane = options.launcher.start(ControlPlane::builder()).await?;
-    let published = destination
-        .map(|destination| destination.publish(&plane))
-        .transpose()?;
-    let kubeconfig = published
-        .as_ref()
-        .map_or(plane.kubeconfig_path(), |file| file.path());
+    let published = destination.map(|destination| destination.publish(&plane)).transpose()?;
+    let kubeconfig = published.as_ref().map_or(plane.kubeconfig_path(), |file| file.path());
 
     match options.output {
         Format::Text => output::result(output::export_line(kubeconfig)),

@@ -12,18 +12,12 @@ pub(crate) struct Failure {
 impl Failure {
     /// The command could not do its job: exit 1.
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            code: 1,
-        }
+        Self { message: message.into(), code: 1 }
     }
 
     /// Wrong usage or unreadable input: exit 2.
     pub(crate) fn input(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            code: 2,
-        }
+        Self { message: message.into(), code: 2 }
     }
 
     pub(crate) fn exit_code(&self) -> ExitCode {

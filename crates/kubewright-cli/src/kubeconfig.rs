@@ -25,24 +25,12 @@ impl Destination {
     /// Clears `path` if it is empty or left by an earlier run, so that the file's existence means
     /// "ready". Anything else there is refused.
     pub(crate) fn claim(path: &Path) -> Result<Self, Failure> {
-        let refused = |cause| {
-            Failure::input(format!(
-                "cannot write the kubeconfig to {}: {cause}",
-                path.display()
-            ))
-        };
+        let refused = |cause| Failure::input(format!("cannot write the kubeconfig to {}: {cause}", path.display()));
         if path == Path::new("-") {
-            return Err(refused(io::Error::other(
-                "--kubeconfig needs a file's name",
-            )));
+            return Err(refused(io::Error::other("--kubeconfig needs a file's name")));
         }
-        let destination = Self {
-            path: path::absolute(path).map_err(refused)?,
-        };
-        destination
-            .clear()
-            .and_then(|()| destination.draft())
-            .map_err(refused)?;
+        let destination = Self { path: path::absolute(path).map_err(refused)? };
+        destination.clear().and_then(|()| destination.draft()).map_err(refused)?;
         Ok(destination)
     }
 
@@ -51,20 +39,12 @@ impl Destination {
         let write = || {
             let mut draft = self.draft()?;
             io::copy(&mut fs::File::open(plane.kubeconfig_path())?, &mut draft)?;
-            draft
-                .persist_noclobber(&self.path)
-                .map_err(|error| error.error)
+            draft.persist_noclobber(&self.path).map_err(|error| error.error)
         };
         write().map_err(|error| {
-            Failure::new(format!(
-                "cannot write the kubeconfig to {}: {error}",
-                self.path.display()
-            ))
+            Failure::new(format!("cannot write the kubeconfig to {}: {error}", self.path.display()))
         })?;
-        Ok(Published {
-            port: launcher_port(&self.path),
-            path: self.path,
-        })
+        Ok(Published { port: launcher_port(&self.path), path: self.path })
     }
 
     fn clear(&self) -> io::Result<()> {
@@ -78,15 +58,11 @@ impl Destination {
         }
         if file.len() > 0 {
             let Some(port) = launcher_port(&self.path) else {
-                return refuse(
-                    "it holds something that kubewright did not write; choose another path, or remove it",
-                );
+                return refuse("it holds something that kubewright did not write; choose another path, or remove it");
             };
             let address = (Ipv4Addr::LOCALHOST, port).into();
             if TcpStream::connect_timeout(&address, Duration::from_secs(1)).is_ok() {
-                return refuse(
-                    "its control plane is still running; stop that, or choose another path",
-                );
+                return refuse("its control plane is still running; stop that, or choose another path");
             }
         }
         fs::remove_file(&self.path)
@@ -123,22 +99,11 @@ impl Drop for Published {
 /// Judged by content, because `kubectl config` rewrites the file and would drop a marker comment.
 fn launcher_port(path: &Path) -> Option<u16> {
     let config = Kubeconfig::read_from(path).ok()?;
-    let ([cluster], [user], [context]) = (
-        &config.clusters[..],
-        &config.auth_infos[..],
-        &config.contexts[..],
-    ) else {
+    let ([cluster], [user], [context]) = (&config.clusters[..], &config.auth_infos[..], &config.contexts[..]) else {
         return None;
     };
     if [&cluster.name, &user.name, &context.name] != [NAME; 3] {
         return None;
     }
-    cluster
-        .cluster
-        .as_ref()?
-        .server
-        .as_ref()?
-        .strip_prefix("https://127.0.0.1:")?
-        .parse()
-        .ok()
+    cluster.cluster.as_ref()?.server.as_ref()?.strip_prefix("https://127.0.0.1:")?.parse().ok()
 }

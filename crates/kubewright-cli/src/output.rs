@@ -31,10 +31,7 @@ pub(crate) fn error(text: impl Display) {
 /// The line to paste into a shell so that kubectl uses `kubeconfig`.
 pub(crate) fn export_line(kubeconfig: &Path) -> String {
     let path = kubeconfig.to_string_lossy();
-    if path
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
-    {
+    if path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
         format!("export KUBECONFIG={path}")
     } else {
         format!("export KUBECONFIG='{}'", path.replace('\'', r"'\''"))

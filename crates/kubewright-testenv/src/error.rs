@@ -79,17 +79,11 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
-        |cause| Self::Io {
-            action: action.into(),
-            cause,
-        }
+        |cause| Self::Io { action: action.into(), cause }
     }
 
     pub(crate) fn api(action: &'static str) -> impl FnOnce(kube::Error) -> Self {
-        move |cause| Self::Api {
-            action,
-            cause: Box::new(cause),
-        }
+        move |cause| Self::Api { action, cause: Box::new(cause) }
     }
 }
 

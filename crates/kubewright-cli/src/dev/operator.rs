@@ -19,22 +19,14 @@ const CRDS_TIMEOUT: Duration = Duration::from_secs(30);
 const GRACE: Duration = Duration::from_secs(35);
 
 pub(super) async fn crds(binary: &Path) -> Result<Vec<Crd>, Failure> {
-    let source = format!(
-        "`{} crds`",
-        binary.file_name().unwrap_or_default().display()
-    );
+    let source = format!("`{} crds`", binary.file_name().unwrap_or_default().display());
     // A binary that ignores its arguments and just runs must not find the user's real cluster.
-    let bytes = timeout(
-        CRDS_TIMEOUT,
-        capture(command(binary, Path::new("/dev/null")).arg("crds")),
-    )
-    .await
-    .unwrap_or_else(|_| Err(io::Error::other(format!("no answer in {CRDS_TIMEOUT:?}"))))
-    .map_err(|error| {
-        Failure::new(format!(
-            "{source} failed ({error}); it must print the operator's CRDs as YAML"
-        ))
-    })?;
+    let bytes = timeout(CRDS_TIMEOUT, capture(command(binary, Path::new("/dev/null")).arg("crds")))
+        .await
+        .unwrap_or_else(|_| Err(io::Error::other(format!("no answer in {CRDS_TIMEOUT:?}"))))
+        .map_err(|error| {
+            Failure::new(format!("{source} failed ({error}); it must print the operator's CRDs as YAML"))
+        })?;
     let documents = documents::parse(&format!("the output of {source}"), &bytes)?;
     documents
         .into_iter()
@@ -55,11 +47,7 @@ impl Operator {
     pub(super) fn start(binary: &Path, kubeconfig: &Path) -> Result<Self, Failure> {
         let build = Stamp::of(binary);
         let mut command = command(binary, kubeconfig);
-        command
-            .args(["run", "--kubeconfig"])
-            .arg(kubeconfig)
-            .stdin(Stdio::null())
-            .stdout(io::stderr());
+        command.args(["run", "--kubeconfig"]).arg(kubeconfig).stdin(Stdio::null()).stdout(io::stderr());
         let process = Supervised::spawn(&mut command)
             .map_err(|error| Failure::new(format!("cannot run {}: {error}", binary.display())))?;
         Ok(Self { process, build })
@@ -71,10 +59,7 @@ impl Operator {
     }
 
     pub(super) fn check(&mut self) -> Result<(), Failure> {
-        self.process
-            .try_wait()
-            .transpose()
-            .map_or(Ok(()), |status| Err(stopped(status)))
+        self.process.try_wait().transpose().map_or(Ok(()), |status| Err(stopped(status)))
     }
 
     /// Completes when it exits, which it should not do by itself.
@@ -84,12 +69,8 @@ impl Operator {
 
     /// Asks it to stop, and gives it time to.
     pub(super) async fn stop(&mut self) {
-        if self.process.terminate().is_ok()
-            && timeout(Duration::from_secs(2), self.exit()).await.is_err()
-        {
-            output::progress(format_args!(
-                "waiting up to {GRACE:?} for the operator to stop"
-            ));
+        if self.process.terminate().is_ok() && timeout(Duration::from_secs(2), self.exit()).await.is_err() {
+            output::progress(format_args!("waiting up to {GRACE:?} for the operator to stop"));
             if timeout(GRACE, self.exit()).await.is_err() {
                 output::progress("the operator ignored SIGTERM; killing it");
             }
@@ -102,12 +83,7 @@ fn command(binary: &Path, kubeconfig: &Path) -> Command {
     command.env("KUBECONFIG", kubeconfig);
     // kube would send even loopback requests to a proxy, and inside a Pod (a CI job, say) it
     // would fall back to that Pod's cluster.
-    for name in [
-        "HTTPS_PROXY",
-        "https_proxy",
-        "KUBERNETES_SERVICE_HOST",
-        "KUBERNETES_SERVICE_PORT",
-    ] {
+    for name in ["HTTPS_PROXY", "https_proxy", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"] {
         command.env_remove(name);
     }
     command
@@ -115,7 +91,5 @@ fn command(binary: &Path, kubeconfig: &Path) -> Command {
 
 fn stopped(status: io::Result<ExitStatus>) -> Failure {
     let how = status.map_or_else(|error| error.to_string(), |status| status.to_string());
-    Failure::new(format!(
-        "the operator stopped ({how}), and its log is above"
-    ))
+    Failure::new(format!("the operator stopped ({how}), and its log is above"))
 }

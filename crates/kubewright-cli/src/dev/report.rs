@@ -37,29 +37,19 @@ fn entry(object: &Object) -> Value {
 fn tables(objects: &[Object]) -> String {
     let mut kinds: Vec<Vec<&Object>> = Vec::new();
     for object in objects {
-        let same = |other: &Object| {
-            (&other.api_version, &other.kind) == (&object.api_version, &object.kind)
-        };
+        let same = |other: &Object| (&other.api_version, &other.kind) == (&object.api_version, &object.kind);
         match kinds.iter_mut().find(|kind| same(kind[0])) {
             Some(kind) => kind.push(object),
             None => kinds.push(vec![object]),
         }
     }
-    kinds
-        .iter()
-        .map(|objects| format!("\n{}", table(objects)))
-        .collect()
+    kinds.iter().map(|objects| format!("\n{}", table(objects))).collect()
 }
 
 fn table(objects: &[&Object]) -> String {
     let owned = objects.iter().any(|object| object.owner.is_some());
     let mut header = vec!["NAME".to_owned()];
-    header.extend(
-        objects[0]
-            .columns
-            .iter()
-            .map(|(name, _)| name.to_uppercase()),
-    );
+    header.extend(objects[0].columns.iter().map(|(name, _)| name.to_uppercase()));
     header.extend(owned.then(|| "OWNER".to_owned()));
 
     let mut rows = vec![header];
@@ -70,24 +60,11 @@ fn table(objects: &[&Object]) -> String {
         rows.push(row);
     }
 
-    let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell| cell.chars().count())
-            .max()
-    };
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
     let widths: Vec<usize> = (0..).map_while(width).collect();
     let line = |row: &Vec<String>| {
-        let pad = |(cell, width): (&String, &usize)| {
-            format!("{cell}{}", " ".repeat(width + 3 - cell.chars().count()))
-        };
-        row.iter()
-            .zip(&widths)
-            .map(pad)
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-            + "\n"
+        let pad = |(cell, width): (&String, &usize)| format!("{cell}{}", " ".repeat(width + 3 - cell.chars().count()));
+        row.iter().zip(&widths).map(pad).collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
 }

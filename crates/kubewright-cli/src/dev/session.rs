@@ -30,15 +30,9 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn new(options: Options) -> Result<Self, Failure> {
         let package = Package::find(options.package.as_deref())?;
-        let folder = Scratch::new()
-            .map_err(|error| Failure::new(format!("cannot make a temporary folder: {error}")))?;
-        Ok(Self {
-            options,
-            package,
-            operator: None,
-            cluster: None,
-            folder,
-        })
+        let folder =
+            Scratch::new().map_err(|error| Failure::new(format!("cannot make a temporary folder: {error}")))?;
+        Ok(Self { options, package, operator: None, cluster: None, folder })
     }
 
     /// One round, in which anything that goes wrong is the result.
@@ -68,11 +62,8 @@ impl Session {
                     Err(failure) => output::error(failure),
                 }
             }
-            let applied =
-                async { self.apply(&samples::read(&self.package.samples())?).await }.await;
-            let applied = applied
-                .inspect_err(|failure| output::error(failure))
-                .unwrap_or(false);
+            let applied = async { self.apply(&samples::read(&self.package.samples())?).await }.await;
+            let applied = applied.inspect_err(|failure| output::error(failure)).unwrap_or(false);
             change = tokio::select! {
                 change = watcher.changed() => change,
                 failure = self.observe(deployed || applied) => return Err(failure),
@@ -89,11 +80,7 @@ impl Session {
 
     /// Installs the binary's CRDs and runs it. Returns false if it is running already.
     async fn deploy(&mut self, binary: PathBuf) -> Result<bool, Failure> {
-        if self
-            .operator
-            .as_mut()
-            .is_some_and(|operator| operator.is_running(&binary))
-        {
+        if self.operator.as_mut().is_some_and(|operator| operator.is_running(&binary)) {
             return Ok(false);
         }
         self.install(operator::crds(&binary).await?).await?;
@@ -108,16 +95,10 @@ impl Session {
             match cluster.replace_crds(&crds).await {
                 Ok(()) => return Ok(()),
                 // A new scope, or a stored version removed: only an empty cluster takes that.
-                Err(failure) => {
-                    output::progress(format_args!("{failure}; trying on an empty cluster"))
-                }
+                Err(failure) => output::progress(format_args!("{failure}; trying on an empty cluster")),
             }
         }
-        let plane = self
-            .options
-            .launcher
-            .start(ControlPlane::builder().crds(crds.clone()))
-            .await?;
+        let plane = self.options.launcher.start(ControlPlane::builder().crds(crds.clone())).await?;
         self.stop_operator().await;
         self.cluster = None;
         let kubeconfig = Destination::claim(&self.kubeconfig())?.publish(&plane)?;
@@ -132,18 +113,14 @@ impl Session {
             return Ok(false);
         };
         if samples.is_empty() {
-            output::progress(format_args!(
-                "no samples in {}",
-                self.package.samples().display()
-            ));
+            output::progress(format_args!("no samples in {}", self.package.samples().display()));
         }
         cluster.apply(samples).await
     }
 
     /// Waits for the samples to settle, and prints them whether or not they do.
     async fn settle(&mut self) -> Result<(), Failure> {
-        let (Some((kubeconfig, cluster)), Some(operator)) = (&self.cluster, &mut self.operator)
-        else {
+        let (Some((kubeconfig, cluster)), Some(operator)) = (&self.cluster, &mut self.operator) else {
             return Ok(());
         };
         let timeout = Duration::from_secs(self.options.timeout.into());
@@ -158,10 +135,9 @@ impl Session {
         report::print(self.options.output, &objects, &verdict, kubeconfig.path());
         match verdict {
             Verdict::Settled => Ok(()),
-            Verdict::Failed(problems) => Err(Failure::new(format!(
-                "the operator failed to reconcile:\n  {}",
-                problems.join("\n  ")
-            ))),
+            Verdict::Failed(problems) => {
+                Err(Failure::new(format!("the operator failed to reconcile:\n  {}", problems.join("\n  "))))
+            }
             Verdict::Unsettled(problems) => Err(Failure::new(format!(
                 "the samples did not settle in {timeout:?} (--timeout allows longer):\n  {}",
                 problems.join("\n  ")
@@ -183,9 +159,7 @@ impl Session {
                 return failure;
             }
             if let Some(Err(failure)) = self.operator.as_mut().map(Operator::check) {
-                output::error(format_args!(
-                    "{failure}; it starts again when a source file changes"
-                ));
+                output::error(format_args!("{failure}; it starts again when a source file changes"));
                 self.operator = None;
             }
             tokio::time::sleep(Duration::from_millis(250)).await;

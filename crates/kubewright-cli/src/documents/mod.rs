@@ -35,9 +35,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Document>, Failure> {
     let source = path.display().to_string();
     check_size(&source, file.metadata().map_err(unreadable)?.len())?;
     let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)
-        .map_err(unreadable)?;
+    file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     parse(&source, &bytes)
 }
 
@@ -56,26 +54,13 @@ pub(crate) fn parse(source: &str, bytes: &[u8]) -> Result<Vec<Document>, Failure
     }
 
     let mut documents = Vec::new();
-    for (
-        index,
-        Spanned {
-            mut value,
-            referenced,
-            ..
-        },
-    ) in roots.into_iter().enumerate()
-    {
+    for (index, Spanned { mut value, referenced, .. }) in roots.into_iter().enumerate() {
         if !is_list(&value) {
-            documents.push(Document::new(
-                format!("{source}:{}", referenced.line()),
-                value,
-            )?);
+            documents.push(Document::new(format!("{source}:{}", referenced.line()), value)?);
         } else if let Value::Array(items) = value["items"].take() {
             let outline = outlines.get(index).and_then(Option::as_ref);
             for (index, item) in items.into_iter().enumerate() {
-                let at = outline
-                    .and_then(|list| list.items.get(index))
-                    .map_or(referenced, |item| item.referenced);
+                let at = outline.and_then(|list| list.items.get(index)).map_or(referenced, |item| item.referenced);
                 documents.push(Document::new(format!("{source}:{}", at.line()), item)?);
             }
         }
@@ -111,12 +96,8 @@ fn stream<T: DeserializeOwned>(mut bytes: &[u8]) -> Vec<Result<T, serde_saphyr::
 fn explain(source: &str, bytes: &[u8], error: &serde_saphyr::Error) -> Failure {
     // The bytes are in memory, so the only way for reading them to fail is their encoding.
     if let (serde_saphyr::Error::IOError { .. }, Err(bad)) = (error, str::from_utf8(bytes)) {
-        let line = bytes[..bad.valid_up_to()]
-            .split(|&byte| byte == b'\n')
-            .count();
-        return Failure::input(format!(
-            "{source}:{line}: this is not UTF-8 text; save the file as UTF-8"
-        ));
+        let line = bytes[..bad.valid_up_to()].split(|&byte| byte == b'\n').count();
+        return Failure::input(format!("{source}:{line}: this is not UTF-8 text; save the file as UTF-8"));
     }
     let cause = error.render_with_formatter(&UserMessageFormatter);
     let Some(line) = error.location().map(|at| at.line()) else {
@@ -126,29 +107,18 @@ fn explain(source: &str, bytes: &[u8], error: &serde_saphyr::Error) -> Failure {
     let pasted = (1..=line)
         .zip(String::from_utf8_lossy(bytes).lines())
         .find(|(_, text)| text.contains(":\u{a0}") || text.trim_ascii_start().starts_with('\u{a0}'))
-        .map(|(line, _)| {
-            format!("; line {line} has a no-break space where YAML needs a plain one")
-        });
-    Failure::input(format!(
-        "{source}:{line}: {cause}{}",
-        pasted.unwrap_or_default()
-    ))
+        .map(|(line, _)| format!("; line {line} has a no-break space where YAML needs a plain one"));
+    Failure::input(format!("{source}:{line}: {cause}{}", pasted.unwrap_or_default()))
 }
 
 fn is_list(value: &Value) -> bool {
-    value["kind"]
-        .as_str()
-        .is_some_and(|kind| kind.ends_with("List"))
-        && value
-            .get("items")
-            .is_some_and(|items| items.is_array() || items.is_null())
+    value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"))
+        && value.get("items").is_some_and(|items| items.is_array() || items.is_null())
 }
 
 fn check_size(source: &str, bytes: u64) -> Result<(), Failure> {
     if bytes > MAX_FILE_BYTES as u64 {
-        return Err(Failure::input(format!(
-            "{source} is larger than 256 MiB; split it"
-        )));
+        return Err(Failure::input(format!("{source} is larger than 256 MiB; split it")));
     }
     Ok(())
 }
@@ -163,30 +133,19 @@ impl Document {
         }
         let optional = |path: &str| match path.split('.').fold(&body, |value, key| &value[key]) {
             Value::Null => Ok(None),
-            Value::String(text) if text.contains(char::is_control) => Err(invalid(&format!(
-                "{path} {text:?} has a control character; remove it"
-            ))),
+            Value::String(text) if text.contains(char::is_control) => {
+                Err(invalid(&format!("{path} {text:?} has a control character; remove it")))
+            }
             Value::String(text) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
-            _ => Err(invalid(&format!(
-                "{path} must be a string; put it in quotes"
-            ))),
+            _ => Err(invalid(&format!("{path} must be a string; put it in quotes"))),
         };
         let required = |path| optional(path)?.ok_or_else(|| invalid(&format!("{path} is missing")));
         let (api_version, kind) = (required("apiVersion")?, required("kind")?);
         let (name, namespace) = (required("metadata.name")?, optional("metadata.namespace")?);
         if body.to_string().len() > MAX_OBJECT_BYTES {
-            return Err(invalid(&format!(
-                "{kind} {name} is larger than 16 MiB, which no cluster stores"
-            )));
+            return Err(invalid(&format!("{kind} {name} is larger than 16 MiB, which no cluster stores")));
         }
-        Ok(Self {
-            origin,
-            api_version,
-            kind,
-            name,
-            namespace,
-            body,
-        })
+        Ok(Self { origin, api_version, kind, name, namespace, body })
     }
 }
 

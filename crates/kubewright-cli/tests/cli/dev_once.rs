@@ -10,48 +10,29 @@ use crate::{
 };
 
 /// Creates a ConfigMap owned by `owner`, and returns it.
-fn create_child(
-    project: &Project,
-    kubeconfig: &Path,
-    name: &str,
-    owner: &Value,
-) -> TestResult<Value> {
+fn create_child(project: &Project, kubeconfig: &Path, name: &str, owner: &Value) -> TestResult<Value> {
     let (api_version, kind, metadata) = (&owner["apiVersion"], &owner["kind"], &owner["metadata"]);
     let owner = json!({"apiVersion": api_version, "kind": kind, "name": metadata["name"], "uid": metadata["uid"]});
-    let child = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "ownerReferences": [owner]}});
+    let child =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "ownerReferences": [owner]}});
     project.write("child.json", &child.to_string())?;
     let file = project.path("child.json").display().to_string();
-    Ok(serde_json::from_str(&kubectl(
-        kubeconfig,
-        &["create", "-o=json", "-f", &file],
-    )?)?)
+    Ok(serde_json::from_str(&kubectl(kubeconfig, &["create", "-o=json", "-f", &file])?)?)
 }
 
 #[test]
 fn it_shows_the_samples_and_what_they_own() -> TestResult {
-    let project =
-        Project::new(&format!("\u{feff}# mine\n---\n{WIDGET}---\n").replace('\n', "\r\n"))?;
+    let project = Project::new(&format!("\u{feff}# mine\n---\n{WIDGET}---\n").replace('\n', "\r\n"))?;
     let saved = json!({"name": "a:b c?", "namespace": "team", "uid": "1", "resourceVersion": "99"});
-    let role =
-        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": saved});
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": saved});
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team"}});
-    project.write(
-        "samples/more/list.JSON",
-        &json!({"kind": "List", "items": [role, namespace]}).to_string(),
-    )?;
+    project.write("samples/more/list.JSON", &json!({"kind": "List", "items": [role, namespace]}).to_string())?;
     for ignored in ["README.md", "kustomization.yaml", ".#sample.yaml"] {
         project.write(&format!("samples/{ignored}"), "not an object")?;
     }
     // The build must not see the variables that `cargo run` set for kubewright itself.
-    project.write(
-        "build.rs",
-        r#"fn main() { assert!(std::env::var_os("CARGO_BIN_NAME").is_none()) }"#,
-    )?;
-    let mut run = Run::start(
-        project
-            .command("dev --once")
-            .env("CARGO_BIN_NAME", "kubewright"),
-    )?;
+    project.write("build.rs", r#"fn main() { assert!(std::env::var_os("CARGO_BIN_NAME").is_none()) }"#)?;
+    let mut run = Run::start(project.command("dev --once").env("CARGO_BIN_NAME", "kubewright"))?;
 
     run.expect("applied Widget shop from widgets/samples/sample.yaml:3")?;
     let kubeconfig = kubeconfig(&run)?;
@@ -77,10 +58,7 @@ configmap/child        0      widget/shop
 configmap/grandchild   0      configmap/child
 
 ";
-    assert_eq!(
-        run.stdout().split_once('\n').ok_or("no output")?.1,
-        expected
-    );
+    assert_eq!(run.stdout().split_once('\n').ok_or("no output")?.1, expected);
     run.expect("operator stopped gracefully")?;
     assert!(run.left_no_temporary_files()?);
     Ok(())
@@ -110,16 +88,7 @@ fn samples_that_are_ignored_or_never_rest_run_out_of_time() -> TestResult {
     let mut count = 0;
     eventually("the cluster to go", || {
         count += 1;
-        Ok(kubectl(
-            &kubeconfig,
-            &[
-                "label",
-                "note/memo",
-                "--overwrite",
-                &format!("count={count}"),
-            ],
-        )
-        .err())
+        Ok(kubectl(&kubeconfig, &["label", "note/memo", "--overwrite", &format!("count={count}")]).err())
     })?;
 
     assert_eq!(run.exit_code()?, Some(1));
@@ -140,31 +109,16 @@ fn an_operator_that_dies_is_a_failure() -> TestResult {
 
 #[test]
 fn every_refused_sample_is_named() -> TestResult {
-    let secret =
-        "apiVersion: v1\nkind: Secret\nmetadata: {name: pin}\nstringData: {pin: 90210901}\n";
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: pin}\nstringData: {pin: 90210901}\n";
     let elsewhere = WIDGET.replace("name: shop", "name: shop\n  namespace: team");
-    let samples = [
-        &WIDGET.replace("size", "sise"),
-        &WIDGET.replace("Widget", "Widgit"),
-        secret,
-        &elsewhere,
-    ];
+    let samples = [&WIDGET.replace("size", "sise"), &WIDGET.replace("Widget", "Widgit"), secret, &elsewhere];
     let project = Project::new(&samples.join("---\n"))?;
     let mut run = project.run("dev --once")?;
 
-    assert!(
-        run.expect("sample.yaml:1: Widget shop: ")?
-            .contains(".spec.sise")
-    );
+    assert!(run.expect("sample.yaml:1: Widget shop: ")?.contains(".spec.sise"));
     run.expect("sample.yaml:8: Widgit shop: the cluster has no kind Widgit")?;
-    assert!(
-        run.expect("sample.yaml:15: Secret pin: ")?
-            .ends_with(".stringData.pin: expected string")
-    );
-    assert!(
-        run.expect("sample.yaml:20: Widget shop: ")?
-            .ends_with("add that Namespace to the samples")
-    );
+    assert!(run.expect("sample.yaml:15: Secret pin: ")?.ends_with(".stringData.pin: expected string"));
+    assert!(run.expect("sample.yaml:20: Widget shop: ")?.ends_with("add that Namespace to the samples"));
     assert_eq!(run.exit_code()?, Some(1));
     assert!(!run.stderr().contains("90210901"));
     Ok(())
@@ -181,21 +135,13 @@ fn mistakes_are_reported_before_a_control_plane_starts() -> TestResult {
         Ok(())
     };
     fails("dev --once", 2, "widgets/samples/sample.yaml:2: duplicate")?;
-    fails(
-        "dev --once --package nope",
-        2,
-        r#"no package with a binary is called "nope""#,
-    )?;
+    fails("dev --once --package nope", 2, r#"no package with a binary is called "nope""#)?;
 
     fs::remove_dir_all(project.path("samples"))?;
     fails("dev --once", 2, "say which package is the operator")?;
 
     project.write("crds.yaml", "Hello, world!")?;
-    fails(
-        "dev --once -p widgets",
-        2,
-        "the output of `widgets crds`:1: expected an object",
-    )?;
+    fails("dev --once -p widgets", 2, "the output of `widgets crds`:1: expected an object")?;
 
     project.write("src/main.rs", "fn main() {")?;
     fails("dev --once -p widgets", 1, "widgets did not build")

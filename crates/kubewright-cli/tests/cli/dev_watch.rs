@@ -36,12 +36,8 @@ fn the_operator_follows_its_sources() -> TestResult {
     assert_eq!(run.stderr().matches("starting a control plane").count(), 1);
 
     run.signal(Signal::KILL)?;
-    eventually("the operator to die", || {
-        Ok((!is_running(third)?).then_some(()))
-    })?;
-    eventually("the files to go", || {
-        Ok(run.left_no_temporary_files()?.then_some(()))
-    })
+    eventually("the operator to die", || Ok((!is_running(third)?).then_some(())))?;
+    eventually("the files to go", || Ok(run.left_no_temporary_files()?.then_some(())))
 }
 
 #[test]
@@ -59,11 +55,7 @@ fn the_cluster_follows_the_samples_and_crds() -> TestResult {
     run.expect(".spec.colour")?;
     assert_eq!(run.stderr().matches("building widgets").count(), 1);
 
-    project.edit(
-        "crds.yaml",
-        "size: {",
-        "colour: {type: string}\n              size: {",
-    )?;
+    project.edit("crds.yaml", "size: {", "colour: {type: string}\n              size: {")?;
     run.expect("applied Widget shop")?;
     assert_eq!(spec()?, r#"{"colour":"red","size":8}"#);
     assert_eq!(run.stderr().matches("starting a control plane").count(), 1);
@@ -72,13 +64,7 @@ fn the_cluster_follows_the_samples_and_crds() -> TestResult {
     run.expect("trying on an empty cluster")?;
     run.expect("applied Widget shop")?;
     assert_eq!(spec()?, r#"{"colour":"red","size":8}"#);
-    assert_eq!(
-        kubectl(
-            &kubeconfig,
-            &["get", "widget/shop", "-o=jsonpath={.metadata.namespace}"]
-        )?,
-        ""
-    );
+    assert_eq!(kubectl(&kubeconfig, &["get", "widget/shop", "-o=jsonpath={.metadata.namespace}"])?, "");
 
     run.signal(Signal::INT)?;
     run.expect("operator stopped gracefully")?;

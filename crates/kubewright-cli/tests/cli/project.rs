@@ -11,8 +11,7 @@ use tempfile::TempDir;
 
 use crate::support::{Run, TestResult, kubectl, kubewright};
 
-pub(crate) const WIDGET: &str =
-    "apiVersion: example.com/v1\nkind: Widget\nmetadata:\n  name: shop\nspec:\n  size: 7\n";
+pub(crate) const WIDGET: &str = "apiVersion: example.com/v1\nkind: Widget\nmetadata:\n  name: shop\nspec:\n  size: 7\n";
 pub(crate) const NOTE: &str = "apiVersion: example.com/v1\nkind: Note\nmetadata:\n  name: memo\n";
 
 pub(crate) struct Project(TempDir);
@@ -20,24 +19,15 @@ pub(crate) struct Project(TempDir);
 impl Project {
     pub(crate) fn new(sample: &str) -> TestResult<Self> {
         let project = Self(tempfile::Builder::new().prefix("my project ").tempdir()?);
-        project.write(
-            "../Cargo.toml",
-            "[workspace]\nresolver = '3'\nmembers = ['widgets', 'tool']",
-        )?;
-        project.write(
-            "Cargo.toml",
-            &(manifest("widgets") + "[dependencies]\nlabel.path = '../../label'"),
-        )?;
+        project.write("../Cargo.toml", "[workspace]\nresolver = '3'\nmembers = ['widgets', 'tool']")?;
+        project.write("Cargo.toml", &(manifest("widgets") + "[dependencies]\nlabel.path = '../../label'"))?;
         project.write("src/main.rs", include_str!("fixture/operator.rs"))?;
         project.write("crds.yaml", include_str!("fixture/crds.yaml"))?;
         project.write("samples/sample.yaml", sample)?;
         project.write("../tool/Cargo.toml", &manifest("tool"))?;
         project.write("../tool/src/main.rs", "fn main() {}")?;
         project.write("../../label/Cargo.toml", &manifest("label"))?;
-        project.write(
-            "../../label/src/lib.rs",
-            r#"pub const LABEL: &str = "one";"#,
-        )?;
+        project.write("../../label/src/lib.rs", r#"pub const LABEL: &str = "one";"#)?;
         Ok(project)
     }
 
@@ -80,30 +70,13 @@ fn manifest(name: &str) -> String {
 /// The path in the `export` line that `run` has printed.
 pub(crate) fn kubeconfig(run: &Run) -> TestResult<PathBuf> {
     let output = run.stdout() + &run.stderr();
-    let path = output
-        .lines()
-        .find_map(|line| line.split_once("export KUBECONFIG="));
-    Ok(path
-        .ok_or("no KUBECONFIG line")?
-        .1
-        .trim_matches('\'')
-        .into())
+    let path = output.lines().find_map(|line| line.split_once("export KUBECONFIG="));
+    Ok(path.ok_or("no KUBECONFIG line")?.1.trim_matches('\'').into())
 }
 
 /// Ends a pass over the widget as an operator would, with `Ready=False` for `reason`.
 pub(crate) fn report(kubeconfig: &Path, reason: &str) -> TestResult {
     let ready = json!({"type": "Ready", "status": "False", "reason": reason, "message": "no disk"});
     let patch = json!({"status": {"observedGeneration": 1, "conditions": [ready]}}).to_string();
-    kubectl(
-        kubeconfig,
-        &[
-            "patch",
-            "widget/shop",
-            "--subresource=status",
-            "--type=merge",
-            "-p",
-            &patch,
-        ],
-    )
-    .map(drop)
+    kubectl(kubeconfig, &["patch", "widget/shop", "--subresource=status", "--type=merge", "-p", &patch]).map(drop)
 }

@@ -23,11 +23,7 @@ pub(crate) fn kubewright(args: &str) -> Command {
 pub(crate) fn kubectl(kubeconfig: &Path, args: &[&str]) -> TestResult<String> {
     let cache = tempfile::tempdir()?;
     let mut command = Command::new(Binaries::find(None)?.folder().join("kubectl"));
-    command
-        .arg("--kubeconfig")
-        .arg(kubeconfig)
-        .arg("--cache-dir")
-        .arg(cache.path());
+    command.arg("--kubeconfig").arg(kubeconfig).arg("--cache-dir").arg(cache.path());
     let output = command.args(args).output()?;
     if !output.status.success() {
         return Err(String::from_utf8(output.stderr)?.into());
@@ -35,10 +31,7 @@ pub(crate) fn kubectl(kubeconfig: &Path, args: &[&str]) -> TestResult<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-pub(crate) fn eventually<T>(
-    what: &str,
-    mut probe: impl FnMut() -> TestResult<Option<T>>,
-) -> TestResult<T> {
+pub(crate) fn eventually<T>(what: &str, mut probe: impl FnMut() -> TestResult<Option<T>>) -> TestResult<T> {
     let started = Instant::now();
     while started.elapsed() < Duration::from_secs(180) {
         if let Some(value) = probe()? {
@@ -51,10 +44,7 @@ pub(crate) fn eventually<T>(
 
 /// A zombie counts as dead: in a container, nothing may be there to reap orphans.
 pub(crate) fn is_running(pid: i32) -> TestResult<bool> {
-    let state = Command::new("ps")
-        .args(["-o", "stat=", "-p", &pid.to_string()])
-        .output()?
-        .stdout;
+    let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output()?.stdout;
     Ok(!matches!(state.trim_ascii().first(), None | Some(b'Z')))
 }
 
@@ -76,16 +66,8 @@ impl Run {
         let file = |name| File::create(folder.path().join(name));
         fs::create_dir(folder.path().join("tmp"))?;
         command.env("TMPDIR", folder.path().join("tmp"));
-        let child = command
-            .stdin(Stdio::null())
-            .stdout(file("stdout")?)
-            .stderr(file("stderr")?)
-            .spawn()?;
-        Ok(Self {
-            child,
-            folder,
-            cursor: 0,
-        })
+        let child = command.stdin(Stdio::null()).stdout(file("stdout")?).stderr(file("stderr")?).spawn()?;
+        Ok(Self { child, folder, cursor: 0 })
     }
 
     pub(crate) fn stdout(&self) -> String {
@@ -122,9 +104,7 @@ impl Run {
     }
 
     pub(crate) fn left_no_temporary_files(&self) -> TestResult<bool> {
-        Ok(fs::read_dir(self.folder.path().join("tmp"))?
-            .next()
-            .is_none())
+        Ok(fs::read_dir(self.folder.path().join("tmp"))?.next().is_none())
     }
 }
 

@@ -19,8 +19,7 @@ use ureq::{
 
 use super::{ALL, Version, missing_from, platform, progress, setting};
 
-const INDEX: &str =
-    "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml";
+const INDEX: &str = "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml";
 
 /// Bounds an archive and each file in it. Real ones are around a tenth of this.
 const MAX_BYTES: u64 = 1 << 30;
@@ -56,10 +55,7 @@ pub(super) fn install(version: Version, work: &Path) -> Result<PathBuf, String> 
 }
 
 fn agent() -> Agent {
-    #[allow(
-        deprecated,
-        reason = "kube uses ring; a second backend would make its choice ambiguous"
-    )]
+    #[allow(deprecated, reason = "kube uses ring; a second backend would make its choice ambiguous")]
     let crypto = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
@@ -93,35 +89,17 @@ fn choose(agent: &Agent, index: &str, version: Version) -> Result<Archive, Strin
             Some((release.parse().ok()?, archive))
         })
         .collect();
-    let names = offered
-        .keys()
-        .map(Version::to_string)
-        .collect::<Vec<_>>()
-        .join(", ");
-    let newest = offered
-        .into_iter()
-        .rfind(|(release, _)| version.accepts(*release));
-    newest
-        .map(|(_, archive)| archive)
-        .ok_or_else(|| format!("no release {version} for {platform}; it lists [{names}]"))
+    let names = offered.keys().map(Version::to_string).collect::<Vec<_>>().join(", ");
+    let newest = offered.into_iter().rfind(|(release, _)| version.accepts(*release));
+    newest.map(|(_, archive)| archive).ok_or_else(|| format!("no release {version} for {platform}; it lists [{names}]"))
 }
 
 fn fetch(agent: &Agent, archive: &Archive, to: &Path) -> io::Result<()> {
     progress(format_args!("downloading {}", archive.self_link));
-    let body = agent
-        .get(&archive.self_link)
-        .call()
-        .map_err(io::Error::other)?
-        .into_body();
-    let total = body
-        .content_length()
-        .map(|total| format!(" of {}", megabytes(total)));
+    let body = agent.get(&archive.self_link).call().map_err(io::Error::other)?.into_body();
+    let total = body.content_length().map(|total| format!(" of {}", megabytes(total)));
     let report = |done| {
-        progress(format_args!(
-            "downloaded {}{}",
-            megabytes(done),
-            total.as_deref().unwrap_or("")
-        ));
+        progress(format_args!("downloaded {}{}", megabytes(done), total.as_deref().unwrap_or("")));
     };
 
     let mut body = body.into_with_config().limit(MAX_BYTES).reader();
@@ -130,11 +108,9 @@ fn fetch(agent: &Agent, archive: &Archive, to: &Path) -> io::Result<()> {
     let mut buffer = vec![0; 64 * 1024];
     let (mut done, mut reported) = (0, Instant::now());
     loop {
-        let count = body.read(&mut buffer).map_err(|error| {
-            io::Error::other(format!(
-                "the download broke off after {done} bytes: {error}"
-            ))
-        })?;
+        let count = body
+            .read(&mut buffer)
+            .map_err(|error| io::Error::other(format!("the download broke off after {done} bytes: {error}")))?;
         if count == 0 {
             break;
         }
@@ -164,28 +140,17 @@ fn unpack(tarball: &Path, bin: &Path) -> io::Result<()> {
     for entry in archive.entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
-        if !path
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        {
-            return Err(io::Error::other(format!(
-                "entry {path:?} points outside the archive"
-            )));
+        if !path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+            return Err(io::Error::other(format!("entry {path:?} points outside the archive")));
         }
         let name = ALL.into_iter().find(|name| path.ends_with(name));
         let Some(name) = name.filter(|_| entry.header().entry_type().is_file()) else {
             continue;
         };
         if entry.size() > MAX_BYTES {
-            return Err(io::Error::other(format!(
-                "entry {path:?} is larger than 1 GiB"
-            )));
+            return Err(io::Error::other(format!("entry {path:?} is larger than 1 GiB")));
         }
-        let mut file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o755)
-            .open(bin.join(name))?;
+        let mut file = File::options().write(true).create_new(true).mode(0o755).open(bin.join(name))?;
         io::copy(&mut entry, &mut file)?;
         file.sync_all()?;
     }

@@ -14,32 +14,19 @@ pub(super) fn install(version: Version, work: &Path) -> Option<Result<PathBuf, S
     let path = env::var_os("PATH")?;
     let installer = ["micromamba", "mamba", "conda"]
         .into_iter()
-        .find_map(|name| {
-            env::split_paths(&path)
-                .map(|folder| folder.join(name))
-                .find(|file| file.is_file())
-        })?;
+        .find_map(|name| env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file()))?;
     let result = run(&installer, version.pinned(), work);
     Some(result.map_err(|error| format!("{} failed: {error}", installer.display())))
 }
 
 fn run(installer: &Path, version: Version, work: &Path) -> io::Result<PathBuf> {
-    progress(format_args!(
-        "installing Kubernetes {version} and etcd from conda-forge, once"
-    ));
+    progress(format_args!("installing Kubernetes {version} and etcd from conda-forge, once"));
     let prefix = work.join("prefix");
     let packages = work.join("packages");
     fs::create_dir_all(&packages)?;
     let mut command = Command::new(installer);
     command
-        .args([
-            "create",
-            "--yes",
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-            "--prefix",
-        ])
+        .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(&prefix)
         .arg(format!("kubernetes-server={version}"))
         .arg(format!("kubernetes-client={version}"))

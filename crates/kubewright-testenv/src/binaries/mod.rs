@@ -35,9 +35,7 @@ impl Binaries {
     /// `version` is like `1.34` or `1.34.3`. It defaults to `KUBEWRIGHT_K8S_VERSION`, then to 1.34.
     pub fn find(version: Option<&str>) -> Result<Self, Error> {
         let from_env = setting("KUBEWRIGHT_K8S_VERSION");
-        let version = version
-            .or(from_env.as_deref())
-            .map_or(Ok(Version::DEFAULT), str::parse)?;
+        let version = version.or(from_env.as_deref()).map_or(Ok(Version::DEFAULT), str::parse)?;
         match path_setting("KUBEBUILDER_ASSETS") {
             Some(folder) => Self::in_folder(folder),
             None => Self::in_folder(cache::get_or_fill(version, |into| download(version, into))?),
@@ -62,10 +60,7 @@ impl Binaries {
     pub(crate) fn path(&self, name: &'static str) -> Result<PathBuf, Error> {
         Some(self.folder.join(name))
             .filter(|path| path.is_file())
-            .ok_or_else(|| Error::MissingBinary {
-                name,
-                folder: self.folder.clone(),
-            })
+            .ok_or_else(|| Error::MissingBinary { name, folder: self.folder.clone() })
     }
 }
 
@@ -82,24 +77,17 @@ fn download(version: Version, staging: &Path) -> Result<PathBuf, Error> {
     }
     archive::install(version, &staging.join("archive")).map_err(|cause| {
         causes.push(format!("envtest archive: {cause}"));
-        Error::Download {
-            version: version.to_string(),
-            causes,
-        }
+        Error::Download { version: version.to_string(), causes }
     })
 }
 
 fn missing_from(folder: &Path) -> Option<&'static str> {
-    REQUIRED
-        .into_iter()
-        .find(|name| !folder.join(name).is_file())
+    REQUIRED.into_iter().find(|name| !folder.join(name).is_file())
 }
 
 /// An environment variable. Empty counts as unset: that is what a failed `$(...)` leaves.
 fn path_setting(name: &str) -> Option<PathBuf> {
-    env::var_os(name)
-        .filter(|value| !value.is_empty())
-        .map(PathBuf::from)
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 fn setting(name: &str) -> Option<String> {

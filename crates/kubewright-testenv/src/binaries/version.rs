@@ -14,31 +14,15 @@ pub(super) struct Version {
 
 impl Version {
     /// Names no patch, because conda-forge and the envtest archives publish different ones.
-    pub(super) const DEFAULT: Self = Self {
-        major: 1,
-        minor: 34,
-        patch: None,
-    };
+    pub(super) const DEFAULT: Self = Self { major: 1, minor: 34, patch: None };
 
     /// Holds the default to the release that Kubewright is tested with.
     pub(super) fn pinned(self) -> Self {
-        if self == Self::DEFAULT {
-            Self {
-                patch: Some(3),
-                ..self
-            }
-        } else {
-            self
-        }
+        if self == Self::DEFAULT { Self { patch: Some(3), ..self } } else { self }
     }
 
     pub(super) fn accepts(self, release: Self) -> bool {
-        self == release
-            || self
-                == Self {
-                    patch: None,
-                    ..release
-                }
+        self == release || self == Self { patch: None, ..release }
     }
 }
 
@@ -48,22 +32,9 @@ impl FromStr for Version {
     fn from_str(text: &str) -> Result<Self, Error> {
         let numbers = text.strip_prefix('v').unwrap_or(text);
         let numbers = numbers.strip_suffix(".x").unwrap_or(numbers);
-        match numbers
-            .split('.')
-            .map(str::parse)
-            .collect::<Result<Vec<u32>, _>>()
-            .as_deref()
-        {
-            Ok(&[major, minor]) => Ok(Self {
-                major,
-                minor,
-                patch: None,
-            }),
-            Ok(&[major, minor, patch]) => Ok(Self {
-                major,
-                minor,
-                patch: Some(patch),
-            }),
+        match numbers.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
+            Ok(&[major, minor]) => Ok(Self { major, minor, patch: None }),
+            Ok(&[major, minor, patch]) => Ok(Self { major, minor, patch: Some(patch) }),
             _ => Err(Error::Version(text.to_owned())),
         }
     }

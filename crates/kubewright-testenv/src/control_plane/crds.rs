@@ -17,14 +17,9 @@ const SERVE_TIMEOUT: Duration = Duration::from_secs(60);
 const SCHEMA_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn install(client: &Client, crds: &[Crd]) -> Result<(), Error> {
-    let failed = |crd: &Crd, problem| Error::Crd {
-        name: crd.name_any(),
-        problem,
-    };
+    let failed = |crd: &Crd, problem| Error::Crd { name: crd.name_any(), problem };
     for crd in crds {
-        write(client, crd)
-            .await
-            .map_err(|problem| failed(crd, problem))?;
+        write(client, crd).await.map_err(|problem| failed(crd, problem))?;
     }
     for crd in crds {
         let served = poll(SERVE_TIMEOUT, || served(client, crd)).await;
@@ -51,10 +46,7 @@ async fn write(client: &Client, crd: &Crd) -> Result<(), String> {
     if name != expected {
         return Err(format!("metadata.name must be {expected:?}"));
     }
-    if !name
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
-    {
+    if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte)) {
         return Err("metadata.name may hold only letters, digits, dots and dashes".to_owned());
     }
 
@@ -63,8 +55,8 @@ async fn write(client: &Client, crd: &Crd) -> Result<(), String> {
         // The server swaps schemas a moment after the write, and no status field says when. Its
         // OpenAPI document is rebuilt from the same event, more slowly, so that stands in. Not
         // every change shows there, which is why running out of time is no error.
-        let witness = changed_version(&old, crd)
-            .map(|version| format!("/openapi/v3/apis/{}/{version}", crd.spec.group));
+        let witness =
+            changed_version(&old, crd).map(|version| format!("/openapi/v3/apis/{}/{version}", crd.spec.group));
         let before = match &witness {
             Some(path) => poll(SCHEMA_TIMEOUT, || get(client, path)).await.ok(),
             None => None,
@@ -81,20 +73,14 @@ async fn write(client: &Client, crd: &Crd) -> Result<(), String> {
     desired.metadata.resource_version = None;
     desired.metadata.uid = None;
     let params = PatchParams::apply(FIELD_MANAGER).force();
-    api.patch(name, &params, &Patch::Apply(desired))
-        .await
-        .map(drop)
-        .map_err(explain)
+    api.patch(name, &params, &Patch::Apply(desired)).await.map(drop).map_err(explain)
 }
 
 /// An apply alone would keep whatever other field managers have put in the spec.
 async fn replace_spec(api: &Api<Crd>, name: &str, crd: &Crd) -> Result<(), Unmet> {
     let mut stored = api.get(name).await?;
     stored.spec = crd.spec.clone();
-    let params = PostParams {
-        field_manager: Some(FIELD_MANAGER.to_owned()),
-        ..PostParams::default()
-    };
+    let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
     match api.replace(name, &params, &stored).await {
         Ok(_) => Ok(()),
         Err(kube::Error::Api(status)) if status.code == 409 => Err(Unmet::Yet(status.message)),
@@ -105,9 +91,7 @@ async fn replace_spec(api: &Api<Crd>, name: &str, crd: &Crd) -> Result<(), Unmet
 /// A version that is served before and after, with a different schema.
 fn changed_version<'a>(old: &'a Crd, new: &Crd) -> Option<&'a str> {
     served_versions(old)
-        .find(|old| {
-            served_versions(new).any(|new| new.name == old.name && new.schema != old.schema)
-        })
+        .find(|old| served_versions(new).any(|new| new.name == old.name && new.schema != old.schema))
         .map(|version| version.name.as_str())
 }
 
@@ -117,15 +101,8 @@ fn served_versions(crd: &Crd) -> impl Iterator<Item = &CrdVersion> {
 
 async fn served(client: &Client, crd: &Crd) -> Result<(), Unmet> {
     let stored = Api::<Crd>::all(client.clone()).get(&crd.name_any()).await?;
-    let conditions = stored
-        .status
-        .and_then(|status| status.conditions)
-        .unwrap_or_default();
-    let condition = |type_, status| {
-        conditions
-            .iter()
-            .find(|c| c.type_ == type_ && c.status == status)
-    };
+    let conditions = stored.status.and_then(|status| status.conditions).unwrap_or_default();
+    let condition = |type_, status| conditions.iter().find(|c| c.type_ == type_ && c.status == status);
     if let Some(clash) = condition("NamesAccepted", "False") {
         return Err(Unmet::Ever(format!(
             "its names clash with another CRD's: {}",
@@ -143,33 +120,19 @@ async fn served(client: &Client, crd: &Crd) -> Result<(), Unmet> {
     let (group, plural) = (&crd.spec.group, &crd.spec.names.plural);
     let aggregated = client.list_api_groups_aggregated().await.ok();
     for CrdVersion { name: version, .. } in served_versions(crd) {
-        let listed = client
-            .list_api_group_resources(&format!("{group}/{version}"))
-            .await?;
+        let listed = client.list_api_group_resources(&format!("{group}/{version}")).await?;
         // Servers before 1.30 have no aggregated discovery.
-        let in_aggregated = aggregated
-            .as_ref()
-            .filter(|list| !list.items.is_empty())
-            .is_none_or(|list| {
-                list.items
-                    .iter()
-                    .filter(|item| {
-                        item.metadata.as_ref().and_then(|meta| meta.name.as_ref()) == Some(group)
-                    })
-                    .flat_map(|item| &item.versions)
-                    .filter(|item| item.version.as_ref() == Some(version))
-                    .flat_map(|item| &item.resources)
-                    .any(|item| item.resource.as_ref() == Some(plural))
-            });
-        if !in_aggregated
-            || !listed
-                .resources
+        let in_aggregated = aggregated.as_ref().filter(|list| !list.items.is_empty()).is_none_or(|list| {
+            list.items
                 .iter()
-                .any(|resource| &resource.name == plural)
-        {
-            return Err(Unmet::Yet(format!(
-                "discovery does not list version {version}"
-            )));
+                .filter(|item| item.metadata.as_ref().and_then(|meta| meta.name.as_ref()) == Some(group))
+                .flat_map(|item| &item.versions)
+                .filter(|item| item.version.as_ref() == Some(version))
+                .flat_map(|item| &item.resources)
+                .any(|item| item.resource.as_ref() == Some(plural))
+        });
+        if !in_aggregated || !listed.resources.iter().any(|resource| &resource.name == plural) {
+            return Err(Unmet::Yet(format!("discovery does not list version {version}")));
         }
     }
     Ok(())
@@ -184,9 +147,7 @@ async fn differs(client: &Client, path: &str, before: &str) -> Result<(), Unmet>
 
 async fn get(client: &Client, path: &str) -> Result<String, Unmet> {
     let request = http::Request::get(path).body(Vec::new());
-    Ok(client
-        .request_text(request.map_err(|error| Unmet::Ever(error.to_string()))?)
-        .await?)
+    Ok(client.request_text(request.map_err(|error| Unmet::Ever(error.to_string()))?).await?)
 }
 
 async fn poll<T, F>(timeout: Duration, attempt: impl Fn() -> F) -> Result<T, String>

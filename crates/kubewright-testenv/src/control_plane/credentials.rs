@@ -37,11 +37,7 @@ pub(super) fn create(folder: &Path, port: u16) -> io::Result<Config> {
         (TOKENS, format!("{token},admin,admin,system:masters\n")),
         (KUBECONFIG, kubeconfig(&url, &keys.authority_pem, &token)),
     ] {
-        let mut file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(folder.join(name))?;
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(folder.join(name))?;
         file.write_all(text.as_bytes())?;
     }
 
@@ -65,15 +61,11 @@ impl Keys {
     fn generate() -> Result<Self, rcgen::Error> {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority
-            .distinguished_name
-            .push(DnType::CommonName, "kubewright-ca");
+        authority.distinguished_name.push(DnType::CommonName, "kubewright-ca");
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
         let mut serving = CertificateParams::new(["127.0.0.1", "localhost"].map(String::from))?;
-        serving
-            .distinguished_name
-            .push(DnType::CommonName, "kube-apiserver");
+        serving.distinguished_name.push(DnType::CommonName, "kube-apiserver");
         serving.use_authority_key_identifier_extension = true;
         let serving_key = KeyPair::generate()?;
         let service_account_key = KeyPair::generate()?;

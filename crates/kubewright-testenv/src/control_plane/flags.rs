@@ -59,19 +59,12 @@ pub(super) fn controller_manager(folder: &Path) -> Vec<OsString> {
         ("--kube-api-qps", "1000"),
         ("--kube-api-burst", "2000"),
     ];
-    merge(
-        &defaults,
-        &["--kubeconfig".into(), folder.join(KUBECONFIG).into()],
-    )
+    merge(&defaults, &["--kubeconfig".into(), folder.join(KUBECONFIG).into()])
 }
 
 /// Drops the defaults that `extra` sets, because repeating a list flag would add to it.
 fn merge(defaults: &[(&str, &str)], extra: &[OsString]) -> Vec<OsString> {
-    let overridden = |flag: &str| {
-        extra
-            .iter()
-            .any(|arg| arg.to_string_lossy().split('=').next() == Some(flag))
-    };
+    let overridden = |flag: &str| extra.iter().any(|arg| arg.to_string_lossy().split('=').next() == Some(flag));
     defaults
         .iter()
         .filter(|(flag, _)| !overridden(flag))

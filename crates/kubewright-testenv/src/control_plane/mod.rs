@@ -16,8 +16,7 @@ use std::{
 };
 
 use k8s_openapi::{
-    api::core::v1::Namespace,
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{Api, Client, Config, ResourceExt, api::PostParams};
 
@@ -93,9 +92,7 @@ impl ControlPlane {
         let mut command = Command::new(self.binaries.path(KUBECTL)?);
         command.arg("--kubeconfig").arg(&self.kubeconfig_path);
         // A fresh discovery cache: the user's may describe an earlier server on this port.
-        command
-            .arg("--cache-dir")
-            .arg(self.folder.path().join("kubectl-cache"));
+        command.arg("--cache-dir").arg(self.folder.path().join("kubectl-cache"));
         command.env("KUBERC", "off");
         Ok(command)
     }
@@ -104,10 +101,7 @@ impl ControlPlane {
     ///
     /// The garbage collector can take 40 seconds to notice a new kind. Give CRDs to
     /// [`Builder::crds`] when a test relies on their deletion cascading.
-    pub async fn install_crds(
-        &self,
-        crds: impl IntoIterator<Item = CustomResourceDefinition>,
-    ) -> Result<(), Error> {
+    pub async fn install_crds(&self, crds: impl IntoIterator<Item = CustomResourceDefinition>) -> Result<(), Error> {
         let crds: Vec<_> = crds.into_iter().collect();
         crds::install(&self.client()?, &crds).await
     }
@@ -116,12 +110,8 @@ impl ControlPlane {
     pub async fn namespace(&self) -> Result<String, Error> {
         let mut namespace = Namespace::default();
         namespace.metadata.generate_name = Some("test-".to_owned());
-        let created = Api::all(self.client()?)
-            .create(&PostParams::default(), &namespace)
-            .await;
-        Ok(created
-            .map_err(Error::api("create a namespace"))?
-            .name_any())
+        let created = Api::all(self.client()?).create(&PostParams::default(), &namespace).await;
+        Ok(created.map_err(Error::api("create a namespace"))?.name_any())
     }
 
     /// Fails, with the process's name and the end of its log, if one of them has exited.

@@ -46,10 +46,7 @@ impl Server {
         }
         let process = File::create(&log)
             .and_then(|file| {
-                command
-                    .stdin(folder.hold()?)
-                    .stdout(file.try_clone()?)
-                    .stderr(file);
+                command.stdin(folder.hold()?).stdout(file.try_clone()?).stderr(file);
                 Supervised::spawn(&mut command)
             })
             .map_err(Error::io(format!("run {}", program.display())))?;
@@ -62,41 +59,26 @@ impl Server {
 
     /// Fails if the process has exited.
     pub(super) fn check(&mut self) -> Result<(), Error> {
-        match self
-            .process
-            .try_wait()
-            .map_err(Error::io(format!("wait for {}", self.name)))?
-        {
+        match self.process.try_wait().map_err(Error::io(format!("wait for {}", self.name)))? {
             Some(status) => Err(self.failure(format!("stopped ({status})"))),
             None => Ok(()),
         }
     }
 
     pub(super) fn failure(&self, problem: String) -> Error {
-        let log_tail = self
-            .log_tail()
-            .unwrap_or_else(|error| format!("(unreadable: {error})"));
-        Error::Start {
-            process: self.name,
-            problem,
-            log_tail,
-        }
+        let log_tail = self.log_tail().unwrap_or_else(|error| format!("(unreadable: {error})"));
+        Error::Start { process: self.name, problem, log_tail }
     }
 
     fn log_tail(&self) -> io::Result<String> {
         let mut file = File::open(&self.log)?;
-        file.seek(SeekFrom::Start(
-            file.metadata()?.len().saturating_sub(TAIL_BYTES),
-        ))?;
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
         let text = String::from_utf8_lossy(&bytes);
         let lines: Vec<_> = text.lines().collect();
         // etcd names a bad flag and then prints pages of usage, which would bury the cause.
-        let end = lines
-            .iter()
-            .position(|line| line.starts_with("Usage:"))
-            .filter(|&at| at > 0);
+        let end = lines.iter().position(|line| line.starts_with("Usage:")).filter(|&at| at > 0);
         let lines = &lines[..end.unwrap_or(lines.len())];
         Ok(lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"))
     }

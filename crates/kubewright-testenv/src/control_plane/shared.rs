@@ -24,16 +24,11 @@ pub struct Shared {
 impl Shared {
     /// Remembers how to start the control plane.
     pub const fn new(describe: fn() -> Builder) -> Self {
-        Self {
-            describe,
-            started: OnceCell::const_new(),
-        }
+        Self { describe, started: OnceCell::const_new() }
     }
 
     /// The control plane. Callers wait for one start; if it fails, the next caller tries again.
     pub async fn get(&self) -> Result<&ControlPlane, Error> {
-        self.started
-            .get_or_try_init(|| (self.describe)().start())
-            .await
+        self.started.get_or_try_init(|| (self.describe)().start()).await
     }
 }

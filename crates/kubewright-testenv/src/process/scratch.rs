@@ -20,10 +20,8 @@ pub struct Scratch {
 impl Scratch {
     /// Makes a folder under the system's temporary directory.
     pub fn new() -> io::Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix("kubewright-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir()?;
+        let folder =
+            tempfile::Builder::new().prefix("kubewright-").permissions(Permissions::from_mode(0o700)).tempdir()?;
         let path = path::absolute(folder.path())?;
         let watchdog = Watchdog::start(r#"rm -rf -- "$1""#, path.as_os_str())?;
         let _ = folder.keep();

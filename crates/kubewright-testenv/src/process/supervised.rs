@@ -29,10 +29,7 @@ impl Supervised {
         // id cannot be reused by a stranger while the watchdog lives.
         let watchdog = Watchdog::start("kill -s KILL 0", OsStr::new(""))?;
         let child = command.process_group(watchdog.group()).spawn()?;
-        Ok(Self {
-            child,
-            _watchdog: watchdog,
-        })
+        Ok(Self { child, _watchdog: watchdog })
     }
 
     /// The child's process id.

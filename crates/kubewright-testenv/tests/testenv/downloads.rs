@@ -21,10 +21,7 @@ use crate::support::{TestResult, child, eventually, is_child, write_script};
 /// In the child, looks the binaries up and prints the fake etcd's content. In the parent, runs `test`.
 fn lookup_or(test: impl FnOnce(&Machine) -> TestResult) -> TestResult {
     if is_child() {
-        println!(
-            "found {}.",
-            fs::read_to_string(Binaries::find(None)?.folder().join("etcd"))?
-        );
+        println!("found {}.", fs::read_to_string(Binaries::find(None)?.folder().join("etcd"))?);
         return Ok(());
     }
     test(&Machine::new()?)
@@ -59,24 +56,12 @@ impl Machine {
                 let mut site = served.lock().unwrap();
                 let index = format!("releases:\n{}", site.index).into_bytes();
                 site.downloads += usize::from(path != "/index");
-                let (length, body) = site
-                    .files
-                    .get(path)
-                    .cloned()
-                    .unwrap_or((index.len(), index));
-                let head = format!(
-                    "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n"
-                );
-                stream
-                    .write_all(&[head.into_bytes(), body].concat())
-                    .unwrap();
+                let (length, body) = site.files.get(path).cloned().unwrap_or((index.len(), index));
+                let head = format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n");
+                stream.write_all(&[head.into_bytes(), body].concat()).unwrap();
             }
         });
-        Ok(Self {
-            home: tempfile::tempdir()?,
-            url,
-            site,
-        })
+        Ok(Self { home: tempfile::tempdir()?, url, site })
     }
 
     fn publish(&self, version: &str, archive: Vec<u8>) {
@@ -89,21 +74,11 @@ impl Machine {
                 self.url
             );
         }
-        site.files
-            .insert(format!("/{version}"), (archive.len(), archive));
+        site.files.insert(format!("/{version}"), (archive.len(), archive));
     }
 
     fn edit_download(&self, version: &str, edit: impl FnOnce(&mut Vec<u8>)) {
-        edit(
-            &mut self
-                .site
-                .lock()
-                .unwrap()
-                .files
-                .get_mut(&format!("/{version}"))
-                .unwrap()
-                .1,
-        );
+        edit(&mut self.site.lock().unwrap().files.get_mut(&format!("/{version}")).unwrap().1);
     }
 
     fn lookup(&self) -> TestResult<Command> {
@@ -111,9 +86,7 @@ impl Machine {
         for name in ["KUBEBUILDER_ASSETS", "KUBEWRIGHT_K8S_VERSION"] {
             command.env(name, "");
         }
-        command
-            .env("PATH", self.home.path())
-            .env("NO_PROXY", "127.0.0.1");
+        command.env("PATH", self.home.path()).env("NO_PROXY", "127.0.0.1");
         command.env("KUBEWRIGHT_CACHE_DIR", self.path("cache"));
         command.env("KUBEWRIGHT_ENVTEST_INDEX", format!("{}/index", self.url));
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -129,11 +102,7 @@ impl Machine {
         assert!(!output.status.success());
         assert_says(&output, cause);
         for entry in fs::read_dir(self.path("cache/k8s"))? {
-            assert_eq!(
-                entry?.path().extension(),
-                Some("lock".as_ref()),
-                "something was cached"
-            );
+            assert_eq!(entry?.path().extension(), Some("lock".as_ref()), "something was cached");
         }
         Ok(())
     }
@@ -153,10 +122,7 @@ fn tarball(entries: &[(&str, &str)]) -> Vec<u8> {
 }
 
 fn release(etcd: &str) -> Vec<u8> {
-    tarball(&[
-        ("controller-tools/envtest/etcd", etcd),
-        ("controller-tools/envtest/kube-apiserver", ""),
-    ])
+    tarball(&[("controller-tools/envtest/etcd", etcd), ("controller-tools/envtest/kube-apiserver", "")])
 }
 
 #[track_caller]
@@ -177,19 +143,9 @@ fn the_newest_matching_release_is_downloaded_once() -> TestResult {
         assert_says(&machine.lookup()?.output()?, "found 1.34.10.");
         assert_eq!(machine.site.lock().unwrap().downloads, 1);
 
-        let with_version = |version| {
-            TestResult::Ok(
-                machine
-                    .lookup()?
-                    .env("KUBEWRIGHT_K8S_VERSION", version)
-                    .output()?,
-            )
-        };
+        let with_version = |version| TestResult::Ok(machine.lookup()?.env("KUBEWRIGHT_K8S_VERSION", version).output()?);
         assert_says(&with_version("v1.34.2")?, "found 1.34.2.");
-        assert_says(
-            &with_version("1.34.5")?,
-            "it lists [1.34.2, 1.34.10, 1.35.0]",
-        );
+        assert_says(&with_version("1.34.5")?, "it lists [1.34.2, 1.34.10, 1.35.0]");
         Ok(())
     })
 }
@@ -244,10 +200,7 @@ fn a_truncated_download_is_refused_and_the_next_try_works() -> TestResult {
 #[test]
 fn an_archive_that_points_outside_is_refused() -> TestResult {
     lookup_or(|machine| {
-        machine.publish(
-            "1.34.1",
-            tarball(&[("../../../../../../etcd", ""), ("kube-apiserver", "")]),
-        );
+        machine.publish("1.34.1", tarball(&[("../../../../../../etcd", ""), ("kube-apiserver", "")]));
         machine.assert_refused("points outside the archive")?;
         assert!(!machine.path("etcd").exists());
         Ok(())
@@ -266,24 +219,14 @@ fn an_archive_without_the_server_is_refused() -> TestResult {
 fn conda_forge_comes_before_the_archive() -> TestResult {
     lookup_or(|machine| {
         machine.publish("1.34.1", release("archive"));
-        let installer =
-            r#"mkdir -p "$7/bin"; echo "$@" > "$7/bin/etcd"; : > "$7/bin/kube-apiserver""#;
+        let installer = r#"mkdir -p "$7/bin"; echo "$@" > "$7/bin/etcd"; : > "$7/bin/kube-apiserver""#;
         write_script(&machine.path("mamba"), installer)?;
         let output = machine.lookup()?.output()?;
-        assert_says(
-            &output,
-            "found create --yes --override-channels --channel conda-forge",
-        );
-        assert_says(
-            &output,
-            "kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd",
-        );
+        assert_says(&output, "found create --yes --override-channels --channel conda-forge");
+        assert_says(&output, "kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd");
 
         write_script(&machine.path("mamba"), "exit 1")?;
-        let output = machine
-            .lookup()?
-            .env("KUBEWRIGHT_K8S_VERSION", "1.34.1")
-            .output()?;
+        let output = machine.lookup()?.env("KUBEWRIGHT_K8S_VERSION", "1.34.1").output()?;
         assert_says(&output, "mamba failed");
         assert_says(&output, "found archive.");
         Ok(())
@@ -294,14 +237,7 @@ fn conda_forge_comes_before_the_archive() -> TestResult {
 fn kubebuilder_assets_comes_first_and_never_falls_back() -> TestResult {
     lookup_or(|machine| {
         machine.publish("1.34.1", release("archive"));
-        let lookup = || {
-            TestResult::Ok(
-                machine
-                    .lookup()?
-                    .env("KUBEBUILDER_ASSETS", machine.path(""))
-                    .output()?,
-            )
-        };
+        let lookup = || TestResult::Ok(machine.lookup()?.env("KUBEBUILDER_ASSETS", machine.path("")).output()?);
         fs::write(machine.path("etcd"), "assets")?;
         assert_says(&lookup()?, "kube-apiserver is not in");
 

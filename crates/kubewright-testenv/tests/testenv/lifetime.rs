@@ -12,10 +12,7 @@ use crate::support::{TestResult, child, eventually, is_child, is_running};
 
 fn traces(cluster: &ControlPlane) -> (Vec<u32>, PathBuf) {
     let pids = cluster.pids();
-    let pids = [pids.etcd, pids.api_server]
-        .into_iter()
-        .chain(pids.controller_manager)
-        .collect();
+    let pids = [pids.etcd, pids.api_server].into_iter().chain(pids.controller_manager).collect();
     (pids, cluster.kubeconfig_path().with_file_name(""))
 }
 
@@ -34,13 +31,12 @@ async fn sigkill_of_the_owner_leaves_nothing() -> TestResult {
         .stdout(Stdio::null())
         .stderr(Stdio::piped())
         .spawn()?;
-    let (pids, folder): (Vec<u32>, PathBuf) =
-        BufReader::new(owner.stderr.take().ok_or("no stderr")?)
-            .lines()
-            .map_while(Result::ok)
-            .inspect(|line| eprintln!("{line}"))
-            .find_map(|line| serde_json::from_str(&line).ok())
-            .ok_or("the control plane did not start")?;
+    let (pids, folder): (Vec<u32>, PathBuf) = BufReader::new(owner.stderr.take().ok_or("no stderr")?)
+        .lines()
+        .map_while(Result::ok)
+        .inspect(|line| eprintln!("{line}"))
+        .find_map(|line| serde_json::from_str(&line).ok())
+        .ok_or("the control plane did not start")?;
     assert!(folder.starts_with(temp.path()) && folder.exists());
     for &pid in &pids {
         assert!(is_running(pid)?);
@@ -57,27 +53,15 @@ async fn sigkill_of_the_owner_leaves_nothing() -> TestResult {
 
 #[tokio::test]
 async fn a_death_is_reported_and_dropping_cleans_up_at_once() -> TestResult {
-    let cluster = ControlPlane::builder()
-        .without_controller_manager()
-        .start()
-        .await?;
+    let cluster = ControlPlane::builder().without_controller_manager().start().await?;
     let (pids, folder) = traces(&cluster);
     assert_eq!(pids.len(), 2);
     cluster.check()?;
 
     let etcd = rustix::process::Pid::from_raw(cluster.pids().etcd.cast_signed()).ok_or("pid 0")?;
     rustix::process::kill_process(etcd, rustix::process::Signal::KILL)?;
-    eventually("the death is noticed", async || {
-        Ok(cluster.check().is_err())
-    })
-    .await?;
-    assert!(
-        cluster
-            .check()
-            .unwrap_err()
-            .to_string()
-            .starts_with("etcd stopped (signal: 9")
-    );
+    eventually("the death is noticed", async || Ok(cluster.check().is_err())).await?;
+    assert!(cluster.check().unwrap_err().to_string().starts_with("etcd stopped (signal: 9"));
 
     drop(cluster);
     assert!(!is_running(pids[1])?);
@@ -87,11 +71,8 @@ async fn a_death_is_reported_and_dropping_cleans_up_at_once() -> TestResult {
 
 #[tokio::test]
 async fn descendants_die_with_a_supervised_child() -> TestResult {
-    let mut shell = Supervised::spawn(
-        Command::new("sh")
-            .args(["-c", "sleep 600 & echo $!; wait"])
-            .stdout(Stdio::piped()),
-    )?;
+    let mut shell =
+        Supervised::spawn(Command::new("sh").args(["-c", "sleep 600 & echo $!; wait"]).stdout(Stdio::piped()))?;
     let mut line = String::new();
     BufReader::new(shell.take_stdout().ok_or("no stdout")?).read_line(&mut line)?;
     let grandchild = line.trim().parse()?;
@@ -99,8 +80,5 @@ async fn descendants_die_with_a_supervised_child() -> TestResult {
 
     drop(shell);
 
-    eventually("the grandchild is gone", async || {
-        Ok(!is_running(grandchild)?)
-    })
-    .await
+    eventually("the grandchild is gone", async || Ok(!is_running(grandchild)?)).await
 }

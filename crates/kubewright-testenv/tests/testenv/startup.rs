@@ -8,27 +8,11 @@ use crate::support::{TestResult, write_script};
 
 #[tokio::test]
 async fn a_process_that_exits_is_named_with_its_log() {
-    let error = ControlPlane::builder()
-        .etcd_arg("--no-such-flag")
-        .start()
-        .await
-        .unwrap_err()
-        .to_string();
-    assert!(
-        error.starts_with("etcd stopped") && error.contains("no-such-flag"),
-        "{error}"
-    );
+    let error = ControlPlane::builder().etcd_arg("--no-such-flag").start().await.unwrap_err().to_string();
+    assert!(error.starts_with("etcd stopped") && error.contains("no-such-flag"), "{error}");
 
-    let error = ControlPlane::builder()
-        .api_server_arg("--no-such-flag")
-        .start()
-        .await
-        .unwrap_err()
-        .to_string();
-    assert!(
-        error.starts_with("kube-apiserver stopped") && error.contains("no-such-flag"),
-        "{error}"
-    );
+    let error = ControlPlane::builder().api_server_arg("--no-such-flag").start().await.unwrap_err().to_string();
+    assert!(error.starts_with("kube-apiserver stopped") && error.contains("no-such-flag"), "{error}");
 }
 
 #[tokio::test]
@@ -38,16 +22,8 @@ async fn a_process_that_hangs_runs_out_of_time() -> TestResult {
         write_script(&folder.path().join(name), "exec sleep 600")?;
     }
     let builder = ControlPlane::builder().binaries(Binaries::in_folder(&folder)?);
-    let error = builder
-        .start_timeout(Duration::from_millis(100))
-        .start()
-        .await
-        .unwrap_err()
-        .to_string();
-    assert!(
-        error.starts_with("etcd was not ready after 100ms"),
-        "{error}"
-    );
+    let error = builder.start_timeout(Duration::from_millis(100)).start().await.unwrap_err().to_string();
+    assert!(error.starts_with("etcd was not ready after 100ms"), "{error}");
     Ok(())
 }
 
@@ -56,10 +32,7 @@ async fn a_lost_port_is_retried_and_the_controller_manager_is_optional() -> Test
     let real = Binaries::find(None)?;
     let folder = tempfile::tempdir()?;
     let taken = TcpListener::bind("127.0.0.1:0")?;
-    symlink(
-        real.folder().join("kube-apiserver"),
-        folder.path().join("kube-apiserver"),
-    )?;
+    symlink(real.folder().join("kube-apiserver"), folder.path().join("kube-apiserver"))?;
     symlink(real.folder().join("etcd"), folder.path().join("etcd.real"))?;
     // The first time, the real etcd is sent to a port that is in use.
     let script = format!(
@@ -70,23 +43,11 @@ async fn a_lost_port_is_retried_and_the_controller_manager_is_optional() -> Test
     );
     write_script(&folder.path().join("etcd"), &script)?;
 
-    let cluster = ControlPlane::builder()
-        .binaries(Binaries::in_folder(&folder)?)
-        .start()
-        .await?;
+    let cluster = ControlPlane::builder().binaries(Binaries::in_folder(&folder)?).start().await?;
 
-    assert_eq!(
-        fs::read_to_string(folder.path().join("etcd.runs"))?,
-        "run\nrun\n"
-    );
+    assert_eq!(fs::read_to_string(folder.path().join("etcd.runs"))?, "run\nrun\n");
     assert_eq!(cluster.pids().controller_manager, None);
-    assert!(
-        cluster
-            .kubectl()
-            .unwrap_err()
-            .to_string()
-            .starts_with("kubectl is not in")
-    );
+    assert!(cluster.kubectl().unwrap_err().to_string().starts_with("kubectl is not in"));
     Ok(())
 }
 

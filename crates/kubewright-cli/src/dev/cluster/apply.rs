@@ -16,13 +16,7 @@ use super::{Cluster, Crd, explain};
 use crate::{Failure, documents::Document, output};
 
 /// What `kubectl get -o yaml` saves, and another cluster would refuse.
-const SERVER_METADATA: [&str; 5] = [
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "managedFields",
-];
+const SERVER_METADATA: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
 
 /// An object's identity.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,12 +30,7 @@ pub(super) struct Key {
 impl Key {
     fn of(sample: &Document) -> Self {
         Self {
-            group: sample
-                .api_version
-                .split_once('/')
-                .unwrap_or_default()
-                .0
-                .to_owned(),
+            group: sample.api_version.split_once('/').unwrap_or_default().0.to_owned(),
             kind: sample.kind.clone(),
             namespace: sample.namespace.as_deref().unwrap_or("default").to_owned(),
             name: sample.name.clone(),
@@ -66,9 +55,7 @@ impl Cluster {
         let mut origins = BTreeMap::new();
         for sample in samples {
             if let Some(first) = origins.insert(Key::of(sample), &sample.origin) {
-                let Document {
-                    origin, kind, name, ..
-                } = sample;
+                let Document { origin, kind, name, .. } = sample;
                 return Err(Failure::input(format!(
                     "{origin}: {kind} {name} is already defined at {first}; rename or remove one"
                 )));
@@ -80,26 +67,14 @@ impl Cluster {
         let mut refusals = Vec::new();
         for sample in samples {
             let key = Key::of(sample);
-            if self
-                .applied
-                .get(&key)
-                .is_some_and(|last| last.body.as_ref() == Some(&sample.body))
-            {
+            if self.applied.get(&key).is_some_and(|last| last.body.as_ref() == Some(&sample.body)) {
                 continue;
             }
-            let Document {
-                origin, kind, name, ..
-            } = sample;
+            let Document { origin, kind, name, .. } = sample;
             match self.apply_one(sample).await {
                 Ok(uid) => {
                     output::progress(format_args!("applied {kind} {name} from {origin}"));
-                    self.applied.insert(
-                        key,
-                        Applied {
-                            uid,
-                            body: Some(sample.body.clone()),
-                        },
-                    );
+                    self.applied.insert(key, Applied { uid, body: Some(sample.body.clone()) });
                     changed = true;
                 }
                 Err(cause) => refusals.push(format!("{origin}: {kind} {name}: {cause}")),
@@ -107,10 +82,7 @@ impl Cluster {
         }
         if !refusals.is_empty() {
             self.check()?;
-            return Err(Failure::new(format!(
-                "cannot apply the samples:\n  {}",
-                refusals.join("\n  ")
-            )));
+            return Err(Failure::new(format!("cannot apply the samples:\n  {}", refusals.join("\n  "))));
         }
         Ok(changed)
     }
@@ -119,16 +91,9 @@ impl Cluster {
     async fn apply_one(&self, sample: &Document) -> Result<String, String> {
         let (resource, scope) = self.resolve(sample).await?;
         let escape = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
-        let Key {
-            namespace, name, ..
-        } = Key::of(sample);
-        if [&namespace, &name]
-            .iter()
-            .any(|part| part.contains(['/', '%']) || matches!(part.as_str(), "." | ".."))
-        {
-            return Err(
-                "a name or namespace may not be `.` or `..`, or contain `/` or `%`".to_owned(),
-            );
+        let Key { namespace, name, .. } = Key::of(sample);
+        if [&namespace, &name].iter().any(|part| part.contains(['/', '%']) || matches!(part.as_str(), "." | "..")) {
+            return Err("a name or namespace may not be `.` or `..`, or contain `/` or `%`".to_owned());
         }
         let namespace = (scope == Scope::Namespaced).then(|| escape(&namespace));
         let collection = DynamicObject::url_path(&resource, namespace.as_deref());
@@ -142,17 +107,9 @@ impl Cluster {
             .header(CONTENT_TYPE, "application/apply-patch+yaml")
             .body(body.to_string().into_bytes())
             .map_err(|error| error.to_string())?;
-        let stored: Value = self
-            .client
-            .request(request)
-            .await
-            .map_err(|error| refusal(sample, error))?;
+        let stored: Value = self.client.request(request).await.map_err(|error| refusal(sample, error))?;
 
-        if body["status"]
-            .as_object()
-            .is_some_and(|status| !status.is_empty())
-            && stored["status"] != body["status"]
-        {
+        if body["status"].as_object().is_some_and(|status| !status.is_empty()) && stored["status"] != body["status"] {
             output::progress(format_args!(
                 "{}: its status is not applied; that is a controller's to write",
                 sample.origin
@@ -161,31 +118,18 @@ impl Cluster {
         if sample.kind == "CustomResourceDefinition" {
             // Waits until it is served, for the samples that follow.
             let crd = serde_json::from_value(body).map_err(|error| error.to_string())?;
-            self.plane
-                .install_crds([crd])
-                .await
-                .map_err(|error| error.to_string())?;
+            self.plane.install_crds([crd]).await.map_err(|error| error.to_string())?;
         }
-        Ok(stored["metadata"]["uid"]
-            .as_str()
-            .unwrap_or_default()
-            .to_owned())
+        Ok(stored["metadata"]["uid"].as_str().unwrap_or_default().to_owned())
     }
 
     async fn resolve(&self, sample: &Document) -> Result<(ApiResource, Scope), String> {
-        let Document {
-            api_version, kind, ..
-        } = sample;
-        let unknown = || {
-            format!(
-                "the cluster has no kind {kind} in {api_version}; check both against the operator's CRDs"
-            )
-        };
+        let Document { api_version, kind, .. } = sample;
+        let unknown =
+            || format!("the cluster has no kind {kind} in {api_version}; check both against the operator's CRDs");
         let is_name = |part: &str| {
             part.starts_with(char::is_alphanumeric)
-                && part
-                    .bytes()
-                    .all(|b| b.is_ascii_alphanumeric() || b".-".contains(&b))
+                && part.bytes().all(|b| b.is_ascii_alphanumeric() || b".-".contains(&b))
         };
         if !api_version.splitn(2, '/').all(is_name) {
             return Err(unknown());

@@ -25,12 +25,7 @@ pub(super) struct Cluster {
 impl Cluster {
     /// `plane` was started with `crds`.
     pub(super) fn new(plane: ControlPlane, crds: Vec<Crd>) -> Result<Self, Failure> {
-        Ok(Self {
-            client: plane.client()?,
-            plane,
-            crds,
-            applied: BTreeMap::new(),
-        })
+        Ok(Self { client: plane.client()?, plane, crds, applied: BTreeMap::new() })
     }
 
     pub(super) fn check(&self) -> Result<(), Failure> {
@@ -43,13 +38,9 @@ impl Cluster {
             if self.crds.contains(crd) {
                 continue;
             }
-            output::progress(format_args!(
-                "installing CRD {}",
-                crd.metadata.name.as_deref().unwrap_or_default()
-            ));
+            output::progress(format_args!("installing CRD {}", crd.metadata.name.as_deref().unwrap_or_default()));
             self.plane.install_crds([crd.clone()]).await?;
-            self.crds
-                .retain(|old| old.metadata.name != crd.metadata.name);
+            self.crds.retain(|old| old.metadata.name != crd.metadata.name);
             self.crds.push(crd.clone());
             // Its samples have to face the new schema.
             for (_, sample) in self.applied.iter_mut().filter(|(key, _)| key.is_of(crd)) {

@@ -37,10 +37,7 @@ impl Verdict {
 
 impl Cluster {
     /// The verdict, and the objects as they were when it was reached.
-    pub(crate) async fn settle(
-        &self,
-        timeout: Duration,
-    ) -> Result<(Vec<Object>, Verdict), Failure> {
+    pub(crate) async fn settle(&self, timeout: Duration) -> Result<(Vec<Object>, Verdict), Failure> {
         let kinds = self.kinds().await?;
         let started = Instant::now();
         let mut previous = revisions(&self.survey(&kinds).await?);
@@ -55,26 +52,16 @@ impl Cluster {
             let current = revisions(&objects);
             let moved = current != previous;
             if moved {
-                let names = current
-                    .symmetric_difference(&previous)
-                    .map(|(name, _)| name.clone());
+                let names = current.symmetric_difference(&previous).map(|(name, _)| name.clone());
                 last_changes.extend(names.map(|name| (name, Instant::now())));
                 (previous, changed_at) = (current, Instant::now());
             }
 
             let behind: Vec<_> = objects.iter().filter_map(lag).collect();
             let failed: Vec<_> = objects.iter().filter_map(failure).collect();
-            let needed = if failed.is_empty() {
-                QUIET
-            } else {
-                QUIET_AFTER_FAILURE
-            };
+            let needed = if failed.is_empty() { QUIET } else { QUIET_AFTER_FAILURE };
             if !moved && quiet >= needed && behind.is_empty() {
-                let verdict = if failed.is_empty() {
-                    Verdict::Settled
-                } else {
-                    Verdict::Failed(failed)
-                };
+                let verdict = if failed.is_empty() { Verdict::Settled } else { Verdict::Failed(failed) };
                 return Ok((objects, verdict));
             }
 
@@ -93,38 +80,23 @@ impl Cluster {
 }
 
 fn revisions(objects: &[Object]) -> BTreeSet<(String, Option<String>)> {
-    objects
-        .iter()
-        .map(|object| (object.to_string(), object.metadata.resource_version.clone()))
-        .collect()
+    objects.iter().map(|object| (object.to_string(), object.metadata.resource_version.clone())).collect()
 }
 
 fn lag(object: &Object) -> Option<String> {
-    let generation = object
-        .metadata
-        .generation
-        .filter(|_| object.reports_generation)?;
+    let generation = object.metadata.generation.filter(|_| object.reports_generation)?;
     match object.status["observedGeneration"].as_i64() {
         Some(observed) if observed >= generation => None,
-        Some(observed) => Some(format!(
-            "{object} is at generation {generation}, but status.observedGeneration is {observed}"
-        )),
-        None => Some(format!(
-            "{object} has no status.observedGeneration; does a controller handle it?"
-        )),
+        Some(observed) => {
+            Some(format!("{object} is at generation {generation}, but status.observedGeneration is {observed}"))
+        }
+        None => Some(format!("{object} has no status.observedGeneration; does a controller handle it?")),
     }
 }
 
 fn failure(object: &Object) -> Option<String> {
     let conditions = object.status["conditions"].as_array()?;
-    let ready = conditions
-        .iter()
-        .find(|it| it["type"] == "Ready" && it["status"] == "False")?;
-    let reason = ready["reason"]
-        .as_str()
-        .filter(|reason| FAILURE_REASONS.contains(reason))?;
-    Some(format!(
-        "{object}: {reason}: {}",
-        ready["message"].as_str().unwrap_or_default()
-    ))
+    let ready = conditions.iter().find(|it| it["type"] == "Ready" && it["status"] == "False")?;
+    let reason = ready["reason"].as_str().filter(|reason| FAILURE_REASONS.contains(reason))?;
+    Some(format!("{object}: {reason}: {}", ready["message"].as_str().unwrap_or_default()))
 }

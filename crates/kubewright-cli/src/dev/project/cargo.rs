@@ -12,14 +12,8 @@ use crate::{Failure, dev::process::capture};
 
 /// What `cargo run` tells a program about its own package. Some build scripts (ring's, for one)
 /// rerun when these change, so passing them on would rebuild half of the dependencies.
-const RUN_VARIABLES: [&str; 6] = [
-    "CARGO_PKG_",
-    "CARGO_MANIFEST_",
-    "CARGO_BIN_",
-    "CARGO_CRATE_NAME",
-    "CARGO_PRIMARY_PACKAGE",
-    "OUT_DIR",
-];
+const RUN_VARIABLES: [&str; 6] =
+    ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "CARGO_CRATE_NAME", "CARGO_PRIMARY_PACKAGE", "OUT_DIR"];
 
 #[derive(Deserialize)]
 pub(super) struct Workspace {
@@ -55,11 +49,7 @@ impl Member {
     }
 
     pub(super) fn binaries(&self) -> Vec<&str> {
-        self.targets
-            .iter()
-            .filter(|target| target.kind == ["bin"])
-            .map(|target| &*target.name)
-            .collect()
+        self.targets.iter().filter(|target| target.kind == ["bin"]).map(|target| &*target.name).collect()
     }
 }
 
@@ -82,32 +72,17 @@ pub(super) fn workspace(folder: &Path) -> Result<Workspace, Failure> {
 }
 
 /// Builds one binary, with cargo's usual output on stderr, and returns its path.
-pub(super) async fn build(
-    package: &str,
-    manifest: &Path,
-    binary: &str,
-) -> Result<PathBuf, Failure> {
+pub(super) async fn build(package: &str, manifest: &Path, binary: &str) -> Result<PathBuf, Failure> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
     }
 
     let mut command = cargo();
-    command.args([
-        "build",
-        "--message-format",
-        "json-render-diagnostics",
-        "--bin",
-        binary,
-    ]);
-    let messages = capture(
-        command
-            .arg("--manifest-path")
-            .arg(manifest)
-            .args(["--package", package]),
-    )
-    .await
-    .map_err(|error| Failure::new(format!("{package} did not build ({error})")))?;
+    command.args(["build", "--message-format", "json-render-diagnostics", "--bin", binary]);
+    let messages = capture(command.arg("--manifest-path").arg(manifest).args(["--package", package]))
+        .await
+        .map_err(|error| Failure::new(format!("{package} did not build ({error})")))?;
     messages
         .rsplit(|&byte| byte == b'\n')
         .find_map(|line| serde_json::from_slice::<Artifact>(line).ok())
@@ -119,19 +94,13 @@ pub(super) async fn build(
 pub(super) fn inputs(binary: &Path) -> Vec<PathBuf> {
     let rule = fs::read_to_string(binary.with_added_extension("d")).unwrap_or_default();
     let rule = rule.replace("\\ ", "\0");
-    rule.split_ascii_whitespace()
-        .skip(1)
-        .map(|path| path.replace('\0', " ").into())
-        .collect()
+    rule.split_ascii_whitespace().skip(1).map(|path| path.replace('\0', " ").into()).collect()
 }
 
 fn cargo() -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     for (name, _) in env::vars_os() {
-        if RUN_VARIABLES
-            .iter()
-            .any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
-        {
+        if RUN_VARIABLES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
             command.env_remove(name);
         }
     }

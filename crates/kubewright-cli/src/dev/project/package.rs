@@ -20,8 +20,8 @@ pub(crate) struct Package {
 impl Package {
     /// The package called `name` in the workspace around the current folder, or the evident one.
     pub(crate) fn find(name: Option<&str>) -> Result<Self, Failure> {
-        let here = env::current_dir()
-            .map_err(|error| Failure::input(format!("cannot read the current folder: {error}")))?;
+        let here =
+            env::current_dir().map_err(|error| Failure::input(format!("cannot read the current folder: {error}")))?;
         let workspace = cargo::workspace(&here)?;
         let member = choose(&workspace, name, &here)?;
         Ok(Self {
@@ -36,10 +36,7 @@ impl Package {
     /// The samples folder, relative if it is below the current one, for the sake of messages.
     pub(crate) fn samples(&self) -> PathBuf {
         let samples = self.folder.join("samples");
-        samples
-            .strip_prefix(env::current_dir().unwrap_or_default())
-            .unwrap_or(&samples)
-            .to_owned()
+        samples.strip_prefix(env::current_dir().unwrap_or_default()).unwrap_or(&samples).to_owned()
     }
 
     /// Builds the operator and returns its executable.
@@ -59,36 +56,18 @@ impl Package {
             }
             let is_here = |member: &&Member| member.folder() == folder;
             if !members.iter().any(|member| is_here(&member)) {
-                members.extend(
-                    cargo::workspace(&folder)
-                        .into_iter()
-                        .flat_map(|other| other.packages),
-                );
+                members.extend(cargo::workspace(&folder).into_iter().flat_map(|other| other.packages));
             }
-            let dependencies = members
-                .iter()
-                .filter(is_here)
-                .flat_map(|member| &member.dependencies);
-            pending.extend(
-                dependencies
-                    .filter(|it| it.kind.as_deref() != Some("dev"))
-                    .filter_map(|it| it.path.clone()),
-            );
+            let dependencies = members.iter().filter(is_here).flat_map(|member| &member.dependencies);
+            pending
+                .extend(dependencies.filter(|it| it.kind.as_deref() != Some("dev")).filter_map(|it| it.path.clone()));
         }
         folders
     }
 }
 
-fn choose<'a>(
-    workspace: &'a Workspace,
-    name: Option<&str>,
-    here: &Path,
-) -> Result<&'a Member, Failure> {
-    let runnable: Vec<_> = workspace
-        .packages
-        .iter()
-        .filter(|member| !member.binaries().is_empty())
-        .collect();
+fn choose<'a>(workspace: &'a Workspace, name: Option<&str>, here: &Path) -> Result<&'a Member, Failure> {
+    let runnable: Vec<_> = workspace.packages.iter().filter(|member| !member.binaries().is_empty()).collect();
     let only = |members: Vec<&'a Member>| members.first().copied().filter(|_| members.len() == 1);
     let chosen = match name {
         Some(name) => runnable.iter().copied().find(|member| member.name == name),
@@ -98,26 +77,12 @@ fn choose<'a>(
             .filter(|member| here.starts_with(member.folder()))
             .max_by_key(|member| member.folder())
             .or_else(|| only(runnable.clone()))
-            .or_else(|| {
-                only(
-                    runnable
-                        .iter()
-                        .copied()
-                        .filter(|it| it.folder().join("samples").is_dir())
-                        .collect(),
-                )
-            }),
+            .or_else(|| only(runnable.iter().copied().filter(|it| it.folder().join("samples").is_dir()).collect())),
     };
     chosen.ok_or_else(|| {
-        let names = runnable
-            .iter()
-            .map(|member| &*member.name)
-            .collect::<Vec<_>>()
-            .join(", ");
+        let names = runnable.iter().map(|member| &*member.name).collect::<Vec<_>>().join(", ");
         Failure::input(match name {
-            _ if runnable.is_empty() => {
-                "no package in this workspace has a binary to run".to_owned()
-            }
+            _ if runnable.is_empty() => "no package in this workspace has a binary to run".to_owned(),
             Some(name) => {
                 format!("no package with a binary is called {name:?}; choose from: {names}")
             }

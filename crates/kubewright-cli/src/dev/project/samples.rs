@@ -13,29 +13,19 @@ use crate::{
 pub(crate) fn read(folder: &Path) -> Result<Vec<Document>, Failure> {
     let mut samples = Vec::new();
     for file in files(folder) {
-        let file =
-            file.map_err(|error| Failure::input(format!("cannot read the samples: {error}")))?;
+        let file = file.map_err(|error| Failure::input(format!("cannot read the samples: {error}")))?;
         samples.extend(documents::read(&file)?);
     }
-    samples
-        .sort_by_key(|sample| !matches!(&*sample.kind, "Namespace" | "CustomResourceDefinition"));
+    samples.sort_by_key(|sample| !matches!(&*sample.kind, "Namespace" | "CustomResourceDefinition"));
     Ok(samples)
 }
 
 pub(super) fn files(folder: &Path) -> impl Iterator<Item = walkdir::Result<PathBuf>> {
     // Editors leave hidden lock files, some of them dangling links.
-    let hidden = |path: &Path| {
-        path.file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-    };
-    let walk = folder
-        .exists()
-        .then(|| WalkDir::new(folder).sort_by_file_name());
+    let hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let walk = folder.exists().then(|| WalkDir::new(folder).sort_by_file_name());
     walk.into_iter()
-        .flat_map(move |walk| {
-            walk.into_iter()
-                .filter_entry(move |entry| !hidden(entry.path()))
-        })
+        .flat_map(move |walk| walk.into_iter().filter_entry(move |entry| !hidden(entry.path())))
         .map(|entry| entry.map(walkdir::DirEntry::into_path))
         .filter(|path| path.as_deref().map_or(true, is_sample))
 }

@@ -29,10 +29,7 @@ pub(crate) struct Stamp {
 impl Stamp {
     pub(crate) fn of(path: &Path) -> Option<Self> {
         let file = path.metadata().ok()?;
-        Some(Self {
-            modified: file.modified().ok()?,
-            len: file.len(),
-        })
+        Some(Self { modified: file.modified().ok()?, len: file.len() })
     }
 }
 
@@ -56,9 +53,7 @@ impl Watcher {
         let in_root = |name| package.workspace_root.join(name);
         let mut watcher = Self {
             folders: package.source_folders(),
-            files: ["Cargo.toml", "Cargo.lock", ".cargo/config.toml"]
-                .map(in_root)
-                .into(),
+            files: ["Cargo.toml", "Cargo.lock", ".cargo/config.toml"].map(in_root).into(),
             target_folder: package.target_folder.clone(),
             lockfile: in_root("Cargo.lock"),
             samples: package.samples(),
@@ -73,13 +68,10 @@ impl Watcher {
     pub(crate) fn follow(&mut self, package: &Package, binary: Option<&Path>) {
         self.folders.extend(package.source_folders());
         let inputs = binary.into_iter().flat_map(cargo::inputs);
-        self.files
-            .extend(inputs.filter(|file| !file.starts_with(&self.target_folder)));
+        self.files.extend(inputs.filter(|file| !file.starts_with(&self.target_folder)));
         for (path, stamp) in self.look().0 {
             // The build writes the lockfile itself.
-            if path == self.lockfile
-                || (stamp.modified < self.seen_at && !self.seen.0.contains_key(&path))
-            {
+            if path == self.lockfile || (stamp.modified < self.seen_at && !self.seen.0.contains_key(&path)) {
                 self.seen.0.insert(path, stamp);
             }
         }
@@ -92,11 +84,7 @@ impl Watcher {
             tokio::time::sleep(INTERVAL).await;
             let (at, now) = (SystemTime::now(), self.look());
             if now == previous && now != self.seen {
-                let change = if now.0 == self.seen.0 {
-                    Change::Samples
-                } else {
-                    Change::Sources
-                };
+                let change = if now.0 == self.seen.0 { Change::Samples } else { Change::Sources };
                 (self.seen_at, self.seen) = (at, now);
                 return change;
             }
@@ -106,37 +94,21 @@ impl Watcher {
 
     fn look(&self) -> (Stamps, Stamps) {
         let wanted = |entry: &DirEntry| {
-            let hidden =
-                entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
+            let hidden = entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
             let cache = entry.file_type().is_dir() && entry.path().join("CACHEDIR.TAG").exists();
-            !hidden
-                && !cache
-                && entry.path() != self.target_folder
-                && entry.file_name() != "node_modules"
+            !hidden && !cache && entry.path() != self.target_folder && entry.file_name() != "node_modules"
         };
         let sources = self
             .folders
             .iter()
-            .flat_map(|folder| {
-                WalkDir::new(folder)
-                    .into_iter()
-                    .filter_entry(wanted)
-                    .flatten()
-            })
+            .flat_map(|folder| WalkDir::new(folder).into_iter().filter_entry(wanted).flatten())
             .map(DirEntry::into_path)
-            .filter(|path| {
-                path.ends_with("Cargo.toml") || path.extension().is_some_and(|it| it == "rs")
-            })
+            .filter(|path| path.ends_with("Cargo.toml") || path.extension().is_some_and(|it| it == "rs"))
             .chain(self.files.iter().cloned());
-        (
-            stamps(sources),
-            stamps(samples::files(&self.samples).flatten()),
-        )
+        (stamps(sources), stamps(samples::files(&self.samples).flatten()))
     }
 }
 
 fn stamps(paths: impl Iterator<Item = PathBuf>) -> Stamps {
-    paths
-        .filter_map(|path| Stamp::of(&path).map(|stamp| (path, stamp)))
-        .collect()
+    paths.filter_map(|path| Stamp::of(&path).map(|stamp| (path, stamp))).collect()
 }

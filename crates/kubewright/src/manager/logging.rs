@@ -1,0 +1,56 @@
+//! Logs on stderr, by the flags that Go operators have.
+
+use std::io::{IsTerminal, stderr};
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
+
+#[derive(clap::Args)]
+pub(super) struct LogFlags {
+    /// The lowest level to log: debug, info, warn or error. $RUST_LOG, if set, wins [default: info]
+    #[arg(long, value_name = "LEVEL")]
+    zap_log_level: Option<Level>,
+    /// The format of the log [default: console on a terminal, otherwise json]
+    #[arg(long, value_name = "FORMAT")]
+    zap_encoder: Option<Encoder>,
+    /// Default to the console format and the debug level
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    zap_devel: Option<bool>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Encoder {
+    Console,
+    Json,
+}
+
+impl LogFlags {
+    /// Does nothing if the program has installed a subscriber of its own.
+    pub(super) fn install(&self) {
+        let is_devel = self.zap_devel == Some(true);
+        let level = match self.zap_log_level.unwrap_or(if is_devel { Level::Debug } else { Level::Info }) {
+            Level::Debug => LevelFilter::DEBUG,
+            Level::Info => LevelFilter::INFO,
+            Level::Warn => LevelFilter::WARN,
+            Level::Error => LevelFilter::ERROR,
+        };
+        // kube logs every failed request without naming it; the SDK reports the ones that matter.
+        let quiet = "kube_client::client::builder=off,hyper_util=error,rustls=error,tower=error";
+        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("{level},{quiet}")));
+        let is_terminal = stderr().is_terminal();
+        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_target(false);
+        let _ = match self.zap_encoder.unwrap_or(if is_devel || is_terminal { Encoder::Console } else { Encoder::Json })
+        {
+            Encoder::Console => logs.with_ansi(is_terminal && std::env::var_os("NO_COLOR").is_none()).try_init(),
+            Encoder::Json => logs.json().flatten_event(true).with_span_list(false).try_init(),
+        };
+    }
+}

@@ -1,0 +1,10 @@
+//! HTTP and the API server's framing. Nothing here decodes a whole object.
+
+pub(crate) mod frames;
+mod request;
+mod skim;
+mod transport;
+
+pub(crate) use request::{Request, Verb};
+pub(crate) use skim::Skim;
+pub(crate) use transport::{REQUEST_DEADLINE, Response, Transport};
