@@ -59,3 +59,24 @@ pub use crate::{
     manifests::Crd,
     object::{AsObject, Kind, Object, ObjectKey, named},
 };
+
+/// Compiles the examples of the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/operator.md")]
+    struct Operator;
+    #[doc = include_str!("../../../docs/controllers.md")]
+    struct Controllers;
+    #[doc = include_str!("../../../docs/client.md")]
+    struct Client;
+    #[doc = include_str!("../../../docs/cache.md")]
+    struct Cache;
+    #[doc = include_str!("../../../docs/control-plane.md")]
+    struct ControlPlane;
+    #[doc = include_str!("../../../docs/cases/nested-metadata.md")]
+    struct NestedMetadata;
+    #[doc = include_str!("../../../docs/cases/create-or-update.md")]
+    struct CreateOrUpdate;
+}

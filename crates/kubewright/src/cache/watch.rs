@@ -227,3 +227,6 @@ impl Watcher<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -69,10 +69,6 @@ impl Client {
         }
         json!(DeleteParams { dry_run: self.dry_run, ..params })
     }
-
-    fn journal_stamp(&self, stamp: u64) {
-        self.journal.iter().filter(|_| !self.dry_run).for_each(|journal| journal.record(stamp));
-    }
 }
 
 impl Delete {

@@ -7,13 +7,20 @@ use serde_json::Value;
 use super::{Client, Written, access::Need, target::encode, update::check_same_key, write::Retries, written::Stored};
 use crate::{AsObject, Error, Failure, Kind, Object, ObjectKey, cache::Entry};
 
-/// What a closure that edits an object may return: nothing, or `Result<(), Failure>`.
+/// What a closure that edits an object may return: nothing, `Result<(), Failure>`, or the `bool` of a
+/// helper such as [`finalizers::add`](crate::finalizers::add), which is ignored.
 pub trait EditResult {
     /// The closure's verdict.
     fn into_result(self) -> Result<(), Failure>;
 }
 
 impl EditResult for () {
+    fn into_result(self) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+impl EditResult for bool {
     fn into_result(self) -> Result<(), Failure> {
         Ok(())
     }

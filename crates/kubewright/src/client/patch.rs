@@ -53,6 +53,14 @@ impl Document {
         }
     }
 
+    /// Whether the patch has a resourceVersion of its own, so that a conflict is the caller's answer.
+    pub(super) fn is_pinned(&self) -> bool {
+        match self {
+            Self::Fields(_, fields) => !json::meta_text(fields, "resourceVersion").is_empty(),
+            Self::Operations(operations) => operations.iter().any(|step| step.path() == "/metadata/resourceVersion"),
+        }
+    }
+
     /// The top-level members that the patch changes.
     fn members(&self) -> Vec<String> {
         match self {
@@ -110,12 +118,7 @@ impl Client {
     }
 
     async fn send_patch(&self, mut request: Request, uid: Option<&str>, document: &Document) -> Result<Stored, Error> {
-        let is_pinned = match document {
-            Document::Fields(_, fields) => !json::meta_text(fields, "resourceVersion").is_empty(),
-            Document::Operations(operations) => {
-                operations.iter().any(|step| step.path() == "/metadata/resourceVersion")
-            }
-        };
+        let is_pinned = document.is_pinned();
         // A custom resource's status subresource ignores the UID, so only a resourceVersion guards it.
         let is_locked = request.subresource.is_some() && !request.kind.is_built_in() && !is_pinned;
         let mut retries = Retries::default();
@@ -138,10 +141,9 @@ impl Client {
 }
 
 pub(super) fn guard_fields(mut fields: Value, uid: &str, version: Option<&str>) -> Value {
-    let metadata = json::member_mut(&mut fields, "metadata");
-    for (name, value) in [("uid", Some(uid)), ("resourceVersion", version)] {
-        if let Some(value) = value.filter(|value| !value.is_empty() && metadata[name].is_null()) {
-            json::put(metadata, name, value);
+    for (name, value) in [("uid", uid), ("resourceVersion", version.unwrap_or(""))] {
+        if !value.is_empty() && fields["metadata"][name].is_null() {
+            json::put(json::member_mut(&mut fields, "metadata"), name, value);
         }
     }
     fields

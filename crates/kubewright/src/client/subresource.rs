@@ -3,13 +3,7 @@
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{
-    Client, Outcome, Patch, Written,
-    access::Need,
-    patch::{Document, guard_fields},
-    target::Target,
-    written::Stored,
-};
+use super::{Client, Outcome, Patch, access::Need, patch::Document, target::Target, write::Retries};
 use crate::{
     AsObject, Error, Object,
     cache::Entry,
@@ -45,18 +39,12 @@ impl Client {
     }
 
     /// Sets the number of replicas through the scale subresource.
-    pub async fn scale<K: Object>(&self, object: impl AsObject<K>, replicas: i32) -> Result<Written<K>, Error> {
-        let object = object.as_object();
-        let (kind, key) = self.resolve(self.target(object), Need::Write).await?;
-        let before: Value = self.subresource::<K>(object, "scale").get().await?;
-        let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
-        let is_needed = before["spec"]["replicas"].as_i64().unwrap_or(0) != i64::from(replicas);
-        if is_needed {
-            self.subresource::<K>(object, "scale").patch::<Value>(patch).await?;
+    pub async fn scale<K: Object>(&self, object: impl AsObject<K>, replicas: i32) -> Result<Outcome, Error> {
+        let scale = || self.subresource::<K>(object.as_object(), "scale");
+        if scale().get::<Value>().await?["spec"]["replicas"].as_i64().unwrap_or(0) == i64::from(replicas) {
+            return Ok(Outcome::Unchanged);
         }
-        let entry = self.reread(&kind, &key, object.meta().uid.as_deref()).await?;
-        let outcome = if is_needed { Outcome::Updated } else { Outcome::Unchanged };
-        Stored { outcome, ..Stored::unchanged(entry, Vec::new()) }.typed()
+        scale().patch::<Value>(Patch::Merge(json!({"spec": {"replicas": replicas}}))).await.map(|_| Outcome::Updated)
     }
 }
 
@@ -87,27 +75,41 @@ impl Subresource {
         let (kind, key) =
             client.resolve(target, if matches!(call, Call::Get) { Need::Get } else { Need::Write }).await?;
         let mut request = Request::new(Verb::Get, &kind, key).subresource(Some(&name));
-        let (verb, body) = match call {
+        let document = match call {
             Call::Get => return client.transport().fetch(&request).await.map(|response| (request, response.text)),
-            Call::Patch(patch) => Document::read(patch, &request.describe())?.guarded(&uid, None),
+            Call::Patch(patch) => Document::read(patch, &request.describe())?,
             Call::Send(verb, body) => {
                 let body = body.map_err(|error| Error::invalid(request.describe(), error))?;
-                (verb, addressed(body, &request, &uid))
+                Document::Fields(verb, addressed(body, &request, &uid))
             }
         };
-        request.verb = verb;
-        let request = request.json(&body);
-        // The reply is not the object, so the guard is left to raise a doubt.
-        let (response, _) = client.send(&request).await?;
-        if let (Some(journal), Ok(reply)) = (&client.journal, Skim::parse(&response.text)) {
-            journal.record(Entry::loose(&kind, &reply, false).stamp(false));
+        // A custom resource's subresources ignore the UID, so only a resourceVersion guards them.
+        let is_locked = !kind.is_built_in() && !uid.is_empty() && !document.is_pinned();
+        let mut retries = Retries::default();
+        loop {
+            let version = match is_locked {
+                true => Some(client.reread(&kind, &request.key, Some(&uid)).await?.resource_version()?),
+                false => None,
+            };
+            let (verb, body) = document.guarded(&uid, version.as_deref());
+            request.verb = verb;
+            request = request.json(&body);
+            // The reply is not the object, so the guard is dropped to raise a doubt.
+            match client.send(&request).await.map(|(response, _)| response.text) {
+                Ok(text) => {
+                    if let Ok(reply) = Skim::parse(&text) {
+                        client.journal_stamp(Entry::loose(&kind, &reply, false).stamp(false));
+                    }
+                    return Ok((request, text));
+                }
+                Err(error) if is_locked => retries.after(error).await?,
+                Err(error) => return Err(error),
+            }
         }
-        Ok((request, response.text))
     }
 }
 
-fn addressed(body: Value, request: &Request, uid: &str) -> Value {
-    let mut body = guard_fields(body, uid, None);
+fn addressed(mut body: Value, request: &Request, uid: &str) -> Value {
     json::put(json::member_mut(&mut body, "metadata"), "name", request.key.name());
     if request.subresource.as_deref() == Some("eviction") && !uid.is_empty() {
         json::put(json::member_mut(json::member_mut(&mut body, "deleteOptions"), "preconditions"), "uid", uid);

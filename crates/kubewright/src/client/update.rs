@@ -86,7 +86,13 @@ impl Client {
             return Ok(main);
         }
         let change = StatusChange { base: &base_status, wanted: &wanted_status, finish: &|_, _| {} };
-        let status = self.write_status(main.entry.clone(), &change).await;
+        let mut status = self.write_status(main.entry.clone(), &change).await;
+        // The server has not kept the first half, so its answer to the second lacks it.
+        if let (true, Ok(status)) = (self.dry_run, &mut status) {
+            let mut both: Value = main.entry.parse()?;
+            json::put(&mut both, "status", status.entry.parse::<StatusOf>()?.status);
+            status.entry = Entry::from_value(main.entry.kind(), &both)?;
+        }
         main.and_status(status)
     }
 

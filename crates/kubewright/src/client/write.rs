@@ -109,6 +109,10 @@ impl Client {
         Err(if names_other_uid { replaced(&request.kind, &request.key) } else { self.explain(request, error).await })
     }
 
+    pub(super) fn journal_stamp(&self, stamp: u64) {
+        self.journal.iter().filter(|_| !self.dry_run).for_each(|journal| journal.record(stamp));
+    }
+
     /// Hands a reply to every cache of its kind.
     pub(super) fn publish(&self, skim: &Skim<'_>, entry: &Entry, gone: bool) {
         for store in self.stores_of(entry.kind()) {

@@ -131,9 +131,9 @@ impl Runner {
                 self.work_arrived.notified().await;
                 continue;
             };
-            let (controller, namespace, name) = (&self.name, key.namespace(), key.name());
+
             // At the error level, so that every line keeps these fields whatever the log level.
-            let span = tracing::error_span!("reconcile", controller, namespace, name);
+            let span = tracing::error_span!("reconcile", controller = self.name, object = %key);
             let journal = Arc::new(Journal::new(streaks.self_caused + 1 >= HOT_LOOP));
             let ending = self.pass(&key, &journal, &state).instrument(span.clone()).await;
 

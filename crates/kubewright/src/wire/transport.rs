@@ -176,7 +176,8 @@ fn refusal(request: &Request, mut status: Status) -> Error {
                 format!("`{}`: {}", cause.field, cause.reason)
             })
             .collect();
-        status.message = format!("refused [{}]; the server's words are withheld for a Secret", fields.join(", "));
+        let unknown = status.message.rfind("strict decoding error: ").map_or("", |at| &status.message[at..]);
+        status.message = format!("the server's words are withheld for a Secret [{}] {unknown}", fields.join(", "));
     }
     Error::Api { verb: request.verb.name(), object: request.describe(), status: status.boxed() }
 }

@@ -1,0 +1,212 @@
+//! Server-side apply, its shortcut, and who owns what.
+
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ConfigMap, Namespace, Secret, Service},
+};
+use kube::ResourceExt;
+
+use crate::support::*;
+
+fn deployment() -> Deployment {
+    let container = json!({
+        "name": "web", "image": "web:1", "ports": [{"containerPort": 80}], "resources": {"limits": {"cpu": "1000m"}},
+        "env": [{"name": "EMPTY", "value": ""}, {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
+    });
+    typed(json!({"metadata": {"name": "web"}, "spec": {
+        "selector": {"matchLabels": {"app": "web"}},
+        "template": {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container], "volumes": []}},
+    }}))
+}
+
+#[tokio::test]
+async fn defaults_and_normalised_values_cause_no_write_but_an_outside_edit_is_repaired() -> TestResult {
+    let world = World::new().await?;
+    let controller = || {
+        let reconcile = async |_, cx: Context<Widget>| Ok(cx.apply(deployment()).await.map(|_| Action::done())?);
+        world.controller("web", reconcile).owns::<Deployment>()
+    };
+    let running = world.run(controller()).await?;
+    world.user.create(widget("a")).await?;
+    world.settle().await?;
+    assert_eq!(world.tap.writes(), ["PATCH deployments/web", "PATCH widgets/a/status"]);
+    assert_eq!(world.passes("a"), 2, "own writes merge into one follow-up pass");
+
+    world.tap.forget();
+    drop(running);
+    let _running = world.run(controller()).await?;
+    world.user.patch(deployment(), Patch::Merge(json!({"metadata": {"labels": {"foreign": "1"}}}))).await?;
+    world.settle().await?;
+    assert_eq!(world.tap.writes(), [""; 0]);
+    assert_eq!(world.tap.requests(&["GET deployments/"]), [""; 0], "the cache should suffice");
+
+    let edit = json!({"spec": {"template": {"spec": {"containers": [{"name": "web", "image": "web:evil"}]}}}});
+    world.user.patch(deployment(), Patch::Strategic(edit)).await?;
+    let image = "/spec/template/spec/containers/0/image";
+    let repaired = world.when::<Deployment>("web", |web| web.pointer(image) == Some(&json!("web:1"))).await;
+    assert_eq!(repaired["metadata"]["labels"], json!({"foreign": "1"}));
+    Ok(())
+}
+
+#[tokio::test]
+async fn removed_fields_and_additions_to_atomic_maps_are_seen_before_and_after_a_restart() -> TestResult {
+    let world = World::new().await?;
+    let service = |selector: Value| -> Service {
+        typed(json!({"metadata": {"name": "db"}, "spec": {"clusterIP": "None", "selector": selector}}))
+    };
+    let lasting = world.client();
+    for restart in [false, true] {
+        let apply = async |desired| (if restart { world.client() } else { lasting.clone() }).apply(desired).await;
+        apply(labelled(service(json!({"a": "1", "b": "2"})), "old", "1")).await?;
+        let shrunk = apply(service(json!({"a": "1"}))).await?;
+        assert_eq!((shrunk.outcome(), shrunk.labels().len()), (Outcome::Updated, 0));
+
+        world.user.patch(&shrunk, Patch::Merge(json!({"spec": {"selector": {"stray": "1"}}}))).await?;
+        assert_eq!(apply(service(json!({"a": "1"}))).await?.outcome(), Outcome::Updated);
+        assert_eq!(world.stored::<Service>("db").await["spec"]["selector"], json!({"a": "1"}));
+
+        world.tap.forget();
+        assert_eq!(apply(service(json!({"a": "1"}))).await?.outcome(), Outcome::Unchanged);
+        assert_eq!(world.tap.writes(), [""; 0]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_secret_is_compared_by_value_and_gets_no_digest() -> TestResult {
+    let world = World::new().await?;
+    let apply = async |data: Value| {
+        world.client().apply(typed::<Secret>(json!({"metadata": {"name": "a"}, "stringData": data}))).await
+    };
+    assert_eq!(apply(json!({"user": "admin", "password": "1"})).await?.metadata.annotations, None);
+    assert_eq!(apply(json!({"user": "admin", "password": "1"})).await?.outcome(), Outcome::Unchanged);
+    assert_eq!(world.tap.writes().len(), 1);
+    assert_eq!(apply(json!({"user": "admin", "password": "2"})).await?.outcome(), Outcome::Updated);
+    assert_eq!(json!(apply(json!({"password": "2"})).await?.data), json!({"password": "Mg=="}));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_first_apply_takes_over_what_an_earlier_release_wrote() -> TestResult {
+    let world = World::new().await?;
+    let owner = world.user.create(widget("a")).await?;
+    for (name, manager) in [("ours", "test/maps"), ("from-go", "manager")] {
+        let mut child = labelled(config_map(name, json!({"k": "v"})), "obsolete", "1");
+        owners::set_controller_reference(&owner, &mut child)?;
+        finalizers::add(&mut child, "example.com/hold");
+        let child = world.user.field_manager(manager).create(child).await?;
+        world.user.edit(&child, |child| drop(child.labels_mut().insert("foreign".into(), "1".into()))).await?;
+    }
+    let reconcile = async |widget: std::sync::Arc<Widget>, cx: Context<Widget>| {
+        for name in ["ours", "from-go"] {
+            let child = cx.apply(config_map(name, json!({"k": widget.spec.size.to_string()}))).await?;
+            if widget.spec.size == 1 {
+                cx.patch(&child, Patch::Merge(json!({"data": {"patched": "later"}}))).await?;
+            }
+        }
+        Ok(Action::done())
+    };
+    let _running =
+        world.run(world.controller("maps", reconcile).owns::<ConfigMap>().takes_over_from("manager")).await?;
+    world.settle().await?;
+    world.merge("a", json!({"spec": {"size": 2}})).await?;
+    for name in ["ours", "from-go"] {
+        let child = world.when::<ConfigMap>(name, |child| child["data"]["k"] == "2").await;
+        assert_eq!(
+            (&child["metadata"]["labels"], &child["data"]["patched"]),
+            (&json!({"foreign": "1"}), &json!("later"))
+        );
+        assert_eq!(child["metadata"]["finalizers"], json!(["example.com/hold"]));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_unforced_apply_reports_a_field_conflict_as_an_ordinary_error() -> TestResult {
+    let world = World::new().await?;
+    world.user.apply(config_map("a", json!({"k": "theirs"}))).await?;
+    let error = world.client().without_force().apply(config_map("a", json!({"k": "ours"}))).await.unwrap_err();
+    assert!(!error.is_conflict() && error.status().is_some_and(|status| status.code == 409), "{error}");
+    assert!(world.client().apply(config_map("a", json!({"k": "ours"}))).await?.changed());
+    Ok(())
+}
+
+/// Runs `body` once, inside a pass over a widget that owns ConfigMaps, with the watches held.
+pub(crate) async fn in_a_pass(world: &World, body: impl AsyncFnOnce(Context<Widget>) -> TestResult) -> TestResult {
+    let (sender, mut contexts) = tokio::sync::mpsc::unbounded_channel();
+    let reconcile = move |_, cx| {
+        let _ = sender.send(cx);
+        std::future::pending()
+    };
+    let controller = world.controller("held", reconcile).owns::<ConfigMap>().writes::<Namespace>().reads::<Secret>();
+    let _running = world.run(controller).await?;
+    world.user.create(widget("owner")).await?;
+    let cx = contexts.recv().await.ok_or("no pass")?;
+    world.tap.hold_watches(true);
+    world.tap.forget();
+    body(cx).await
+}
+
+#[tokio::test]
+async fn somebody_elses_object_is_never_taken_even_before_the_cache_knows_it() -> TestResult {
+    let world = World::new().await?;
+    in_a_pass(&world, async |cx| {
+        let mut theirs = config_map("theirs", json!({"k": "theirs"}));
+        owners::set_controller_reference(world.user.create(widget("rival")).await?, &mut theirs)?;
+        world.user.create(theirs).await?;
+        world.user.create(config_map("free", json!({"k": "theirs"}))).await?;
+        let ours = |name| config_map(name, json!({"k": "ours"}));
+
+        let Err(Error::AlreadyOwned(error)) = cx.adopting().apply(ours("theirs")).await else { panic!("taken") };
+        assert_eq!(error.controller.name, "rival");
+        assert!(matches!(cx.apply(ours("free")).await, Err(Error::NotOwned { .. })));
+        assert!(matches!(cx.create_or_update(ours("free"), |_| {}).await, Err(Error::NotOwned { .. })));
+        assert_eq!(world.stored::<ConfigMap>("free").await["data"]["k"], "theirs");
+
+        let owner = cx.get::<Widget>("owner").await?;
+        assert!(owners::is_controlled_by(&owner, cx.adopting().apply(ours("free")).await?));
+        assert!(!owners::has_controller_reference(cx.unowned().apply(ours("loose")).await?));
+        world.tap.forget();
+        assert_eq!(cx.apply(ours("new")).await?.outcome(), Outcome::Created);
+        assert_eq!(world.tap.requests(&[]).len(), 1, "the ownership check should cost no request");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn an_owner_in_another_namespace_or_scope_is_refused_before_any_request() -> TestResult {
+    let world = World::new().await?;
+    in_a_pass(&world, async |cx| {
+        let mut elsewhere = config_map("far", json!({}));
+        elsewhere.metadata.namespace = Some("default".into());
+        assert_says(
+            cx.apply(elsewhere).await.unwrap_err(),
+            &["ConfigMap default/far", "Widget", "/owner", "cx.unowned()"],
+        );
+        let cluster_scoped = Namespace { metadata: named("far"), ..Default::default() };
+        assert_says(cx.create(cluster_scoped).await.unwrap_err(), &["Namespace far", "/owner", "finalizer"]);
+        assert_eq!(world.tap.requests(&[]), [""; 0]);
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn pruning_deletes_only_unwanted_children_of_this_owner() -> TestResult {
+    let world = World::new().await?;
+    world.user.create(config_map("foreign", json!({}))).await?;
+    in_a_pass(&world, async |cx| {
+        for (name, group) in [("a", "1"), ("b", "1"), ("c", "2"), ("d", "2")] {
+            cx.apply(labelled(config_map(name, json!({})), "group", group)).await?;
+        }
+        let pruned = cx.children::<ConfigMap>().label("group", "1").prune(["a"]).await?;
+        assert_eq!(pruned, [ObjectKey::new(&world.namespace, "b")]);
+        assert_eq!(cx.prune::<ConfigMap>(["a", "c"]).await?.len(), 1);
+        assert_eq!(names_of(&cx.children::<ConfigMap>().await?), ["a", "c"]);
+        assert!(cx.list::<ConfigMap>().prune(["a"]).await.is_err());
+        assert_eq!(names_of(&world.user.list::<ConfigMap>().await?), ["a", "c", "foreign"]);
+        Ok(())
+    })
+    .await
+}

@@ -1,0 +1,163 @@
+//! The buffered status, conditions and `observedGeneration`.
+
+use std::sync::Arc;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn two_controllers_keep_their_own_conditions_when_they_write_at_once() -> TestResult {
+    let world = World::new().await?;
+    let gate = Gate::closed();
+    let keeping = |type_: &'static str, typed: bool| {
+        let gate = gate.clone();
+        world.controller(type_, move |widget: Arc<Widget>, cx: Context<Widget>| {
+            let (gate, message) = (gate.clone(), widget.spec.size.to_string());
+            async move {
+                match typed {
+                    true => drop(cx.status(|status| {
+                        conditions::set(&mut status.conditions, conditions::new(type_, true, "Seen", &message))
+                    })),
+                    false => cx.condition(type_, true, "Seen", message),
+                }
+                gate.pass().await;
+                Ok(Action::done())
+            }
+        })
+    };
+    let operator =
+        operator().controller(keeping("A", true)).controller(keeping("B", true)).controller(keeping("C", false));
+    let _running = world.start(operator).await?;
+    world.user.create(widget("a")).await?;
+    gate.reached(3).await;
+    gate.open();
+    for size in 2..10 {
+        world.merge("a", json!({"spec": {"size": size}})).await?;
+    }
+    let all_latest = |widget: &Value| ["A", "B", "C"].iter().all(|type_| condition(widget, type_)["message"] == "9");
+    world.when::<Widget>("a", all_latest).await;
+    world.settle().await?;
+    let stored = world.stored::<Widget>("a").await;
+    assert!(all_latest(&stored) && stored["status"]["conditions"].as_array().map(Vec::len) == Some(3), "{stored}");
+    assert!(!logs().contains("ERROR"), "{}", logs());
+    Ok(())
+}
+
+#[tokio::test]
+async fn observed_generation_is_the_one_that_the_pass_read() -> TestResult {
+    let world = World::new().await?;
+    let gates = [Gate::closed(), Gate::closed()];
+    let held = gates.clone();
+    let reconcile = move |widget: Arc<Widget>, cx: Context<Widget>| {
+        let gate = held[widget.spec.size as usize - 1].clone();
+        async move {
+            gate.pass().await;
+            cx.status(|status| status.count = Some(widget.spec.size));
+            Ok(Action::done())
+        }
+    };
+    let _running = world.run(world.controller("slow", reconcile)).await?;
+    world.user.create(widget("a")).await?;
+    gates[0].reached(1).await;
+    world.tap.hold_watches(true);
+    world.merge("a", json!({"spec": {"size": 2}})).await?;
+    world.merge("a", json!({"status": {"phase": "Theirs"}})).await?;
+    gates[0].open();
+    let first = world.when::<Widget>("a", |widget| widget["status"]["count"] == 1).await;
+    assert_eq!(first["status"], json!({"count": 1, "observedGeneration": 1, "phase": "Theirs"}));
+    world.tap.hold_watches(false);
+    gates[1].open();
+    world.when::<Widget>("a", |widget| widget["status"]["observedGeneration"] == 2).await;
+    assert!(!logs().contains("ERROR") && !logs().contains("WARN"), "{}", logs());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_status_field_set_to_none_is_removed_and_unknown_ones_stay() -> TestResult {
+    let world = World::new().await?;
+    world.user.create(Widget { status: phase("Old"), ..widget("a") }).await?;
+    world.merge("a", json!({"status": {"count": 3, "extra": "unknown"}})).await?;
+    let reconcile = async |_, cx: Context<Widget>| {
+        cx.status(|outer| {
+            outer.phase = None;
+            cx.status(|inner| inner.count = None);
+        });
+        Ok(Action::done())
+    };
+    let _running = world.run(world.controller("clearing", reconcile)).await?;
+    world.settle().await?;
+    assert_eq!(world.stored::<Widget>("a").await["status"], json!({"extra": "unknown", "observedGeneration": 1}));
+    assert_eq!(world.tap.writes(), ["PATCH widgets/a/status"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_huge_error_and_a_free_text_reason_still_show_on_the_object() -> TestResult {
+    let world = World::new().await?;
+    let reconcile = async |_, cx: Context<Widget>| {
+        let mut raw = conditions::new("Disk", false, "", "");
+        (raw.reason, raw.message) = ("disk is full!".into(), "ü".repeat(50_000));
+        cx.status(|status| (status.phase, status.conditions) = (Some("Failing".into()), vec![raw]));
+        Err(Failure::terminal("é".repeat(50_000)))
+    };
+    let _running = world.run(world.controller("failing", reconcile)).await?;
+    world.user.create(widget("a")).await?;
+    let stored = world.when::<Widget>("a", |widget| widget["status"]["observedGeneration"] == 1).await;
+    let (ready, disk) = (condition(&stored, "Ready"), condition(&stored, "Disk"));
+    assert_eq!((&ready["status"], &disk["reason"]), (&json!("False"), &json!("DiskIsFull")));
+    assert!(ready["message"].as_str().is_some_and(|text| text.len() > 32_000 && text.ends_with("é...")));
+    assert_eq!(stored["status"]["phase"], "Failing");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_status_that_the_server_refuses_is_shown_as_the_failure() -> TestResult {
+    let world = World::new().await?;
+    let reconcile = async |_, cx: Context<Widget>| {
+        cx.status(|status| status.count = Some(-1));
+        Ok(Action::done())
+    };
+    let _running = world.run(world.controller("invalid", reconcile)).await?;
+    world.user.create(widget("a")).await?;
+    let stored = world.when::<Widget>("a", |widget| condition(widget, "Ready")["status"] == "False").await;
+    assert_says(&condition(&stored, "Ready")["message"], &["status.count"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn transition_times_move_only_with_the_status_so_a_settled_object_is_silent() -> TestResult {
+    let world = World::new().await?;
+    let long_ago = "2001-01-01T00:00:00Z";
+    let old = |type_| json!({"type": type_, "status": "True", "reason": "Fine", "message": "", "lastTransitionTime": long_ago});
+    world.user.create(widget("a")).await?;
+    world.merge("a", json!({"status": {"conditions": [old("Stamped"), old("Flipped")]}})).await?;
+    let reconcile = async |widget: Arc<Widget>, cx: Context<Widget>| {
+        cx.status(|status| status.conditions[0] = conditions::new("Stamped", true, "Fine", ""));
+        cx.condition("Flipped", false, "Checking", "");
+        cx.condition("Flipped", widget.spec.size == 1, "Fine", "");
+        Ok(Action::done())
+    };
+    let _running = world.run(world.controller("stamping", reconcile)).await?;
+    world.settle().await?;
+    let times =
+        |widget: &Value| ["Stamped", "Flipped"].map(|type_| condition(widget, type_)["lastTransitionTime"] == long_ago);
+    assert_eq!(times(&world.stored::<Widget>("a").await), [true, true]);
+    assert_eq!((world.tap.writes().len(), world.passes("a")), (1, 2));
+
+    world.merge("a", json!({"spec": {"size": 2}})).await?;
+    assert_eq!(
+        times(&world.when::<Widget>("a", |widget| widget["status"]["observedGeneration"] == 2).await),
+        [true, false]
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_kind_that_the_operator_does_not_define_gets_no_status_from_the_sdk() -> TestResult {
+    let world = World::new().await?;
+    let controller = world.controller("guest", async |_, _| Err(Failure::terminal("broken")));
+    let _running = world.start(Operator::new("test").controller(controller)).await?;
+    world.user.create(widget("a")).await?;
+    world.settle().await?;
+    assert_eq!((world.passes("a"), world.tap.writes().len()), (1, 0));
+    Ok(())
+}
