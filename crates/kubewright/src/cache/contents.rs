@@ -20,6 +20,8 @@ pub(crate) struct Change {
     pub(crate) new: Option<Arc<Entry>>,
     /// Part of the first list, or of a resync.
     pub(crate) routine: bool,
+    /// Found by a list, so it may stand for several writes.
+    pub(crate) listed: bool,
 }
 
 impl Change {
@@ -32,9 +34,9 @@ impl Change {
         self.entries().next().map(|entry| entry.describe()).unwrap_or_default()
     }
 
-    /// The same as the stamp of the write that caused this.
+    /// The stamp of the write that caused this, if it was just one.
     pub(crate) fn stamp(&self) -> Option<u64> {
-        self.entries().next_back().map(|entry| entry.stamp(self.new.is_none()))
+        self.entries().next_back().filter(|_| !self.listed).map(|entry| entry.stamp(self.new.is_none()))
     }
 }
 
@@ -49,6 +51,7 @@ pub(super) struct Contents {
     /// Counts lists. What the current one has not confirmed is dropped when it ends.
     epoch: u32,
     synced: bool,
+    is_listing: bool,
     removed_uids: Recent<()>,
 }
 
@@ -92,6 +95,7 @@ impl Default for Contents {
             position: 0,
             epoch: 0,
             synced: false,
+            is_listing: false,
             removed_uids: Recent::new(256),
         }
     }
@@ -166,6 +170,7 @@ fn shortest(mut iterators: Vec<impl Iterator>) -> Option<usize> {
 impl Contents {
     pub(super) fn begin_list(&mut self) {
         self.epoch += 1;
+        self.is_listing = true;
     }
 
     /// Marks the object as still there, if it is cached at `revision`.
@@ -192,7 +197,7 @@ impl Contents {
         if let Some(predecessor) = old.take_if(|old| old.uid != entry.uid) {
             changes.push(self.removal(predecessor));
         }
-        changes.push(Change { old, new: Some(entry), routine: !self.synced });
+        changes.push(Change { old, new: Some(entry), routine: !self.synced, listed: self.is_listing });
     }
 
     pub(super) fn remove(&mut self, key: &ObjectKey, uid: &str, changes: &mut Vec<Change>) {
@@ -208,7 +213,7 @@ impl Contents {
 
     fn removal(&mut self, old: Arc<Entry>) -> Change {
         self.removed_uids.insert(old.stamp(true), ());
-        Change { old: Some(old), new: None, routine: false }
+        Change { old: Some(old), new: None, routine: false, listed: self.is_listing }
     }
 
     pub(super) fn advance(&mut self, revision: Revision, changes: &mut Vec<Change>) {
@@ -229,7 +234,7 @@ impl Contents {
             self.expire(&key, changes);
         }
         self.advance(revision, changes);
-        self.synced = true;
+        (self.synced, self.is_listing) = (true, false);
     }
 
     /// Ends an overlay. An object that readers saw only through it, and that a list skipped over, is

@@ -105,6 +105,11 @@ impl<K: Object> Cache<K> {
             let before = object.meta().clone();
             transform(&mut object);
             let meta = object.meta_mut();
+            for (name, value) in before.annotations.into_iter().flatten() {
+                if name.starts_with(crate::controller::SCOPE_ANNOTATION) {
+                    meta.annotations.get_or_insert_default().insert(name, value);
+                }
+            }
             (meta.name, meta.namespace) = (before.name, before.namespace);
             (meta.uid, meta.resource_version) = (before.uid, before.resource_version);
             serde_json::to_string(&object).ok()

@@ -14,17 +14,31 @@ use crate::{
     json,
 };
 
+/// The reconciled object, and what it lays claim to.
 #[derive(Clone)]
 pub(crate) struct Claim {
     pub(crate) owner: Arc<Entry>,
-    /// Whether an object without a controller may be taken.
-    pub(crate) adopt: bool,
+    pub(crate) reach: Reach,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    Nothing,
+    /// New objects, and those that it controls.
+    Children,
+    /// Also objects without a controller.
+    Orphans,
 }
 
 impl Client {
-    /// The claim on an object, unless it is the owner itself.
+    /// The reconciled object, if that is what `key` names.
+    pub(super) fn subject(&self, kind: &Kind, key: &ObjectKey) -> Option<&Entry> {
+        let owner = &*self.claim.as_ref()?.owner;
+        (owner.key == *key && owner.kind().same_objects(kind)).then_some(owner)
+    }
+
     fn claim_on(&self, kind: &Kind, key: &ObjectKey) -> Option<&Claim> {
-        self.claim.as_ref().filter(|claim| claim.owner.key != *key || !claim.owner.kind().same_objects(kind))
+        self.claim.as_ref().filter(|claim| claim.reach != Reach::Nothing && self.subject(kind, key).is_none())
     }
 
     /// Refuses an existing object that is not the owner's. The UID decides, whoever wrote the reference.
@@ -33,7 +47,7 @@ impl Client {
         match child.controller() {
             Some(controller) if *controller.uid == *claim.owner.uid => Ok(()),
             Some(other) => Err(AlreadyOwnedError { object: child.describe(), controller: other.to_reference() }.into()),
-            None if claim.adopt => Ok(()),
+            None if claim.reach == Reach::Orphans => Ok(()),
             None => Err(Error::NotOwned { object: child.describe(), owner: claim.owner.describe() }),
         }
     }

@@ -104,8 +104,8 @@ impl Delete {
 
     async fn send(self) -> Result<Deleted, Error> {
         let Self { client, mut target, mut params, if_unchanged } = self;
-        let (uid, resource_version) = (target.uid.take(), target.resource_version.take().filter(|_| if_unchanged));
-        let (kind, key) = client.resolve(target, Need::Write).await?;
+        let resource_version = target.resource_version.take().filter(|_| if_unchanged);
+        let (kind, key, uid) = client.resolve(target, Need::Write).await?;
         if if_unchanged && resource_version.is_none() {
             return Err(Error::invalid(kind.describe(&key), "`if_unchanged` needs an object that was read"));
         }
@@ -121,7 +121,10 @@ impl Delete {
             let entry = Entry::loose(&kind, &reply, false);
             let gone = !entry.terminating || is_released(&kind, &reply);
             client.publish(&reply, &entry, gone);
-            client.journal_stamp(entry.stamp(gone));
+            // The revision of an object that was already terminating is someone else's.
+            if gone {
+                client.journal_stamp(entry.stamp(true));
+            }
             gone
         } else {
             // Most kinds answer with a Status, which names the UID.
@@ -181,13 +184,17 @@ impl DeleteAll {
                 "`delete_all` works on one namespace; name it with `in_namespace`",
             ));
         }
+        let lingers = request.kind.is("", "Pod")
+            || !matches!(self.params.propagation_policy, None | Some(PropagationPolicy::Background));
         let options = client.delete_options(&request.kind, self.params);
         let request = request.json(&options);
         // The reply shows the objects as they were before, so the guard is left to raise a doubt.
         let (response, _in_flight) = client.send(&request).await?;
         let reply: Reply<'_> = serde_json::from_str(&response.text).map_err(|error| request.failed(error))?;
         let items = reply.items.unwrap_or_default();
-        items.iter().for_each(|item| client.journal_stamp(Entry::removal_stamp(&item.meta_text("uid"))));
+        // The later removal of an object that lingers is news, and must cause a pass.
+        let gone = items.iter().filter(|item| !lingers && is_released(&request.kind, item));
+        gone.for_each(|item| client.journal_stamp(Entry::removal_stamp(&item.meta_text("uid"))));
         Ok(items.len())
     }
 }

@@ -46,14 +46,13 @@ impl Client {
         object: impl AsObject<K>,
         mut change: impl FnMut(&mut K) -> R + Send,
     ) -> Result<Written<K>, Error> {
-        let mut target = self.target(object.as_object());
-        let uid = target.uid.take();
-        let (kind, key) = self.resolve(target, Need::Write).await?;
+        let (kind, key, uid) = self.resolve(self.target(object.as_object()), Need::Write).await?;
         self.edit_json(&kind, &key, uid.as_deref(), &mut |entry| revise(entry, &mut change)).await?.typed()
     }
 
     /// Runs `change` on the stored object with `initial`'s name, or on `initial` if there is none,
-    /// and stores the result. The [outcome](Written::outcome) says what the server did.
+    /// and stores the result. The [outcome](Written::outcome) says what the server did. An `initial`
+    /// with a UID means that very object, which is never created again.
     ///
     /// ```no_run
     /// # use k8s_openapi::api::core::v1::ConfigMap;
@@ -72,12 +71,16 @@ impl Client {
         initial: impl AsObject<K>,
         mut change: impl FnMut(&mut K) -> R + Send,
     ) -> Result<Written<K>, Error> {
-        let (kind, key) = self.resolve(self.target(initial.as_object()), Need::Write).await?;
+        let (kind, key, uid) = self.resolve(self.target(initial.as_object()), Need::Write).await?;
         let mut initial = initial.as_object().clone();
         initial.meta_mut().namespace = key.namespace().map(String::from);
         let mut retries = Retries::default();
         loop {
-            let error = match self.read(&kind, &key).await? {
+            let current = match &uid {
+                Some(uid) => Some(self.reread(&kind, &key, Some(uid)).await?),
+                None => self.read(&kind, &key).await?,
+            };
+            let error = match current {
                 Some(entry) => {
                     self.check_claim(&entry)?;
                     let (base, mut wanted) = revise(&entry, &mut change)?;

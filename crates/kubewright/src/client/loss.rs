@@ -52,6 +52,8 @@ impl Client {
         let schema = self.schema(kind).await?;
         let lost = missing.iter().filter(|missing| match &schema {
             Schema::Compiled => false,
+            // A schema prunes fields, never items.
+            _ if matches!(missing.path.0.last(), Some(Step::Item(_))) => false,
             Schema::Crd(crd) => version_lacking(crd, kind, &missing.path).is_some(),
             Schema::Unreadable => !missing.zero,
         });

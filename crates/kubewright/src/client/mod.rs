@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::{
     access::{Access, Use},
-    claim::Claim,
+    claim::Reach,
     journal::Journal,
     loss::crd_kind,
     update::StatusChange,
@@ -38,7 +38,12 @@ pub use self::{
     subresource::Subresource,
     written::{Outcome, Written},
 };
-use crate::{Error, Kind, cache::Store, support::Recent, wire::Transport};
+use crate::{
+    Error, Kind,
+    cache::{Entry, Store},
+    support::Recent,
+    wire::Transport,
+};
 
 /// How many objects' last writes are remembered. Forgetting one costs a comparison or a request.
 const REMEMBERED_WRITES: usize = 32_768;
@@ -66,7 +71,7 @@ pub struct Client {
     access: Option<Arc<Access>>,
     journal: Option<Arc<Journal>>,
     /// The owner of what this view creates and applies.
-    claim: Option<Claim>,
+    claim: Option<claim::Claim>,
     dynamic_kind: Option<Kind>,
     live: bool,
     dry_run: bool,
@@ -191,8 +196,8 @@ impl Client {
         Self { home, journal: Some(journal), ..self.clone() }
     }
 
-    pub(crate) fn with_claim(self, claim: Option<Claim>) -> Self {
-        Self { claim, ..self }
+    pub(crate) fn with_claim(&self, owner: &Arc<Entry>, reach: Reach) -> Self {
+        Self { claim: Some(claim::Claim { owner: owner.clone(), reach }), ..self.clone() }
     }
 
     /// The store that this view reads `kind` from.

@@ -61,19 +61,27 @@ impl Document {
         }
     }
 
-    /// The top-level members that the patch changes.
+    /// The top-level members that the patch changes. Metadata that only names the object is no change.
     fn members(&self) -> Vec<String> {
-        match self {
+        let is_identity = |name: &str| matches!(name, "name" | "namespace" | "uid" | "resourceVersion");
+        let mut members: Vec<String> = match self {
             Self::Fields(_, fields) => {
-                let is_change = |value: &Value| value.as_object().is_none_or(|members| !members.is_empty());
+                let is_change = |name: &str, value: &Value| {
+                    let names_only = |inner: &String| name == "metadata" && is_identity(inner);
+                    value.as_object().is_none_or(|members| !members.keys().all(names_only))
+                };
                 let members = fields.as_object().into_iter().flatten();
-                members.filter(|(_, value)| is_change(value)).map(|(name, _)| name.clone()).collect()
+                members.filter(|(name, value)| is_change(name, value)).map(|(name, _)| name.clone()).collect()
             }
             Self::Operations(operations) => {
                 let changes = operations.iter().filter(|operation| !matches!(operation, PatchOperation::Test(_)));
-                changes.filter_map(|operation| Some(operation.path().first()?.decoded().into_owned())).collect()
+                let paths = changes.map(PatchOperation::path);
+                let paths = paths.filter(|path| !path.as_str().strip_prefix("/metadata/").is_some_and(is_identity));
+                paths.filter_map(|path| Some(path.first()?.decoded().into_owned())).collect()
             }
-        }
+        };
+        members.retain(|name| name != "apiVersion" && name != "kind");
+        members
     }
 }
 
@@ -102,13 +110,12 @@ impl Client {
             .typed()
     }
 
-    async fn patch_target(&self, mut target: Target, patch: Patch, subresource: Option<&str>) -> Result<Stored, Error> {
-        let uid = target.uid.take();
-        let (kind, key) = self.resolve(target, Need::Write).await?;
+    async fn patch_target(&self, target: Target, patch: Patch, subresource: Option<&str>) -> Result<Stored, Error> {
+        let (kind, key, uid) = self.resolve(target, Need::Write).await?;
         let request = Request::new(Verb::MergePatch, &kind, key).subresource(subresource);
         let document = Document::read(patch, &request.describe())?;
         let members = document.members();
-        let is_for_status = |name: &&String| matches!(name.as_str(), "status" | "metadata" | "apiVersion" | "kind");
+        let is_for_status = |name: &&String| *name == "status" || (*name == "metadata" && kind.is_built_in());
         if subresource.is_none() && members.iter().any(|name| name == "status") {
             self.refuse_status(&request, &json!(true), "use `patch_status`").await?;
         } else if let Some(other) = members.iter().find(|name| subresource.is_some() && !is_for_status(name)) {
@@ -119,13 +126,12 @@ impl Client {
 
     async fn send_patch(&self, mut request: Request, uid: Option<&str>, document: &Document) -> Result<Stored, Error> {
         let is_pinned = document.is_pinned();
-        // A custom resource's status subresource ignores the UID, so only a resourceVersion guards it.
-        let is_locked = request.subresource.is_some() && !request.kind.is_built_in() && !is_pinned;
         let mut retries = Retries::default();
         loop {
-            // Read first, since only the earlier resourceVersion can tell whether the patch changed anything.
+            // Only a known earlier revision tells whether the patch changed anything. It also guards a
+            // custom resource's status, which ignores the UID.
             let current = self.reread(&request.kind, &request.key, uid).await?;
-            let version = if is_locked { Some(current.resource_version()?) } else { None };
+            let version = if is_pinned { None } else { Some(current.resource_version()?) };
             let (verb, body) = document.guarded(&current.uid, version.as_deref());
             request.verb = verb;
             let sent = match document {

@@ -70,10 +70,10 @@ impl Subresource {
     }
 
     async fn call(self, call: Call) -> Result<(Request, String), Error> {
-        let Self { client, mut target, name } = self;
-        let uid = target.uid.take().unwrap_or_default();
-        let (kind, key) =
+        let Self { client, target, name } = self;
+        let (kind, key, known_uid) =
             client.resolve(target, if matches!(call, Call::Get) { Need::Get } else { Need::Write }).await?;
+        let uid = known_uid.clone().unwrap_or_default();
         let mut request = Request::new(Verb::Get, &kind, key).subresource(Some(&name));
         let document = match call {
             Call::Get => return client.transport().fetch(&request).await.map(|response| (request, response.text)),
@@ -84,11 +84,11 @@ impl Subresource {
             }
         };
         // A custom resource's subresources ignore the UID, so only a resourceVersion guards them.
-        let is_locked = !kind.is_built_in() && !uid.is_empty() && !document.is_pinned();
+        let is_locked = !matches!(document, Document::Fields(Verb::Create, _)) && !document.is_pinned();
         let mut retries = Retries::default();
         loop {
             let version = match is_locked {
-                true => Some(client.reread(&kind, &request.key, Some(&uid)).await?.resource_version()?),
+                true => Some(client.reread(&kind, &request.key, known_uid.as_deref()).await?.resource_version()?),
                 false => None,
             };
             let (verb, body) = document.guarded(&uid, version.as_deref());
@@ -97,7 +97,9 @@ impl Subresource {
             // The reply is not the object, so the guard is dropped to raise a doubt.
             match client.send(&request).await.map(|(response, _)| response.text) {
                 Ok(text) => {
-                    if let Ok(reply) = Skim::parse(&text) {
+                    let is_new =
+                        |reply: &Skim<'_>| version.is_some_and(|old| reply.meta_text("resourceVersion") != old);
+                    if let Some(reply) = Skim::parse(&text).ok().filter(is_new) {
                         client.journal_stamp(Entry::loose(&kind, &reply, false).stamp(false));
                     }
                     return Ok((request, text));

@@ -41,8 +41,8 @@ impl Client {
         }
     }
 
-    /// The target's kind and full key, if this client may do what `need` says with it.
-    pub(super) async fn resolve(&self, target: Target, need: Need) -> Result<(Kind, ObjectKey), Error> {
+    /// The target's kind, full key and UID, if this client may do what `need` says with it.
+    pub(super) async fn resolve(&self, target: Target, need: Need) -> Result<(Kind, ObjectKey, Option<String>), Error> {
         let kind = match (target.kind, target.carried) {
             (Ok(kind), Some((api_version, name)))
                 if kind.resource().api_version == api_version && kind.resource().kind == name =>
@@ -54,13 +54,15 @@ impl Client {
         };
         self.check(&kind, need)?;
         let key = self.complete(&kind, target.key)?;
-        Ok((kind, key))
+        // In a pass, the reconciled object's name means that very object, and never a successor.
+        let uid = target.uid.or_else(|| self.subject(&kind, &key).map(|subject| subject.uid.to_string()));
+        Ok((kind, key, uid))
     }
 
     /// Resolves `object` for writing, and encodes it.
     pub(super) async fn prepare<K: Object>(&self, object: &K) -> Result<(Kind, ObjectKey, Value), Error> {
-        let (kind, key) = self.resolve(self.target(object), Need::Write).await?;
-        let json = encode(&kind, &key, object)?;
+        let (kind, key, uid) = self.resolve(self.target(object), Need::Write).await?;
+        let json = super::patch::guard_fields(encode(&kind, &key, object)?, &uid.unwrap_or_default(), None);
         Ok((kind, key, json))
     }
 

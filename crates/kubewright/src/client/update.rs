@@ -16,7 +16,7 @@ use crate::{
     cache::Entry,
     json::{
         self,
-        diff::merge_patch,
+        diff::{merge_patch, operations},
         rebase::{ListKeys, rebase, replaces_collection},
     },
     wire::{Request, Verb},
@@ -182,7 +182,7 @@ impl Client {
                 self.write(request(Verb::MergePatch).json(&guarded), Some(&read), Sent::Fields(&patch)).await
             }
             None => {
-                let patch = json_patch::diff(from, to);
+                let patch = operations(from, to);
                 let guarded = super::patch::guard_operations(&patch, uid, Some(&version));
                 self.write(request(Verb::JsonPatch).json(&guarded), Some(&read), Sent::Operations(&patch)).await
             }

@@ -9,7 +9,7 @@ use super::{State, status::StatusBuffer};
 use crate::{
     Client, Error, List, Object, ObjectKey,
     cache::{Entry, Indexer},
-    client::Claim,
+    client::Reach,
     conditions,
     json::codec,
 };
@@ -68,12 +68,12 @@ impl<K: Object, S: Send + Sync + 'static> Context<K, S> {
 
     /// A client that sets no owner, for objects that must outlive this one or live in another namespace.
     pub fn unowned(&self) -> Client {
-        self.pass.client.clone().with_claim(None)
+        self.pass.client.with_claim(&self.pass.entry, Reach::Nothing)
     }
 
     /// A client that also takes over existing objects that have no controller.
     pub fn adopting(&self) -> Client {
-        self.pass.client.clone().with_claim(Some(Claim { owner: self.pass.entry.clone(), adopt: true }))
+        self.pass.client.with_claim(&self.pass.entry, Reach::Orphans)
     }
 
     /// Selects the objects of kind `C` that this object controls.
@@ -96,8 +96,9 @@ impl<K: Object, S: Send + Sync + 'static> Context<K, S> {
         K: HasStatus<Status: Clone + Default + Serialize + DeserializeOwned>,
     {
         let read = self.object.status();
-        let before = self.pass.status.begin(|| read.map(codec::encode).transpose());
-        let mut status = K::Status::deserialize(&before).unwrap_or_else(|_| read.cloned().unwrap_or_default());
+        let start = || read.cloned().unwrap_or_default();
+        let before = self.pass.status.begin(read.is_none(), || codec::encode(&start()));
+        let mut status = K::Status::deserialize(&before).unwrap_or_else(|_| start());
         let result = change(&mut status);
         self.pass.status.commit(&before, codec::encode(&status));
         result

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Followed by a digest of the finalizer's name. Stored on users' objects, so it cannot change.
-const SCOPE_ANNOTATION: &str = "kubewright.io/scope-";
+pub(crate) const SCOPE_ANNOTATION: &str = "kubewright.io/scope-";
 
 /// The store of the objects that may have strayed from `primary`, if any can.
 pub(crate) fn strays_store(primary: &Store) -> Option<Arc<Store>> {

@@ -22,7 +22,7 @@ pub use self::{
 };
 pub(crate) use self::{
     builder::{Plan, State},
-    finalizer::strays_store,
+    finalizer::{SCOPE_ANNOTATION, strays_store},
     runner::{Runner, Wiring},
     status::StatusRules,
 };

@@ -7,7 +7,6 @@ use futures::{FutureExt, future::BoxFuture};
 use super::{
     Runner, State,
     action::Progress,
-    builder::Handler,
     context::Pass,
     queue::Ending,
     status::{Report, StatusBuffer, Trouble},
@@ -15,7 +14,7 @@ use super::{
 use crate::{
     Client, Error, Failure, ObjectKey,
     cache::{Entry, Found},
-    client::{Claim, Journal},
+    client::{Journal, Reach},
     support::panic_text,
 };
 
@@ -42,7 +41,7 @@ impl Runner {
     pub(super) async fn pass(self: &Arc<Self>, key: &ObjectKey, journal: &Arc<Journal>, state: &State) -> Ending {
         let client = self.client.for_pass(key.namespace(), journal.clone());
         let open = |entry: Arc<Entry>| {
-            let client = client.clone().with_claim(Some(Claim { owner: entry.clone(), adopt: false }));
+            let client = client.with_claim(&entry, Reach::Children);
             Arc::new(Pass { client, entry, status: StatusBuffer::new(self.rules.clone()), state: state.clone() })
         };
         let found = match self.store.get(key, client.transport()).await {
@@ -88,7 +87,7 @@ impl Runner {
         else {
             return Ok(Ending::Succeeded(None));
         };
-        let cleanup: &Handler<_> = cleanup;
+
         let blocked = |error| Failure::terminal(format!("finalizer {name} is blocking deletion, because {error}"));
         match self.run(cleanup(pass.clone()).map_err(blocked)).await.map(|cleanup| cleanup.0) {
             Ok(Progress::Done) => {}
@@ -115,8 +114,8 @@ impl Runner {
         let limit = self.behaviour.timeout;
         let (message, trouble) = match tokio::time::timeout(limit, AssertUnwindSafe(handler?).catch_unwind()).await {
             Ok(Ok(result)) => return Ok(result?),
-            Ok(Err(panic)) => (format!("the pass panicked: {}", panic_text(&*panic)), Trouble::Panicked),
-            Err(_) => (format!("the pass was cancelled after {limit:?}"), Trouble::TimedOut),
+            Ok(Err(panic)) => (format!("it panicked: {}", panic_text(&*panic)), Trouble::Panicked),
+            Err(_) => (format!("it was cancelled after {limit:?}"), Trouble::TimedOut),
         };
         Err(Setback { failure: message.into(), trouble })
     }

@@ -54,7 +54,7 @@ impl Runner {
 
     pub(super) fn resync(&self) {
         for entry in self.store.select(Query::default()) {
-            self.on_primary(&Change { old: None, new: Some(entry), routine: true });
+            self.on_primary(&Change { old: None, new: Some(entry), routine: true, listed: true });
         }
     }
 }

@@ -28,12 +28,16 @@ pub(super) enum Trouble {
 }
 
 impl Trouble {
-    const ALL: [Self; 5] =
-        [Self::ReconcileFailed, Self::TerminalError, Self::Panicked, Self::TimedOut, Self::CleanupPending];
-
     fn reason(self) -> String {
         format!("{self:?}")
     }
+}
+
+/// Starts the message of a failure, which tells it from a `Ready` condition of the author's.
+const FAILURE_LEAD: &str = "the last pass failed: ";
+
+fn is_failure_report(condition: &Value) -> bool {
+    condition["type"] == "Ready" && condition["message"].as_str().is_some_and(|text| text.starts_with(FAILURE_LEAD))
 }
 
 /// How a pass ended, for the controller that reports on its kind.
@@ -49,6 +53,7 @@ pub(crate) struct StatusRules {
     /// Whether this is the one controller that sets `observedGeneration` and `Ready=False`.
     reports: bool,
     has_observed_generation: bool,
+    required: Vec<String>,
     /// The schemas of a condition's fields, or null.
     condition_fields: Value,
 }
@@ -57,7 +62,12 @@ impl StatusRules {
     pub(crate) fn new(status_schema: &Value, reports: bool) -> Self {
         let fields = &status_schema["properties"];
         let has_observed_generation = fields["observedGeneration"].is_object();
-        Self { reports, has_observed_generation, condition_fields: fields["conditions"]["items"]["properties"].clone() }
+        Self {
+            reports,
+            has_observed_generation,
+            required: serde_json::from_value(status_schema["required"].clone()).unwrap_or_default(),
+            condition_fields: fields["conditions"]["items"]["properties"].clone(),
+        }
     }
 
     fn limit(&self, field: &str, default: usize) -> usize {
@@ -79,20 +89,26 @@ impl StatusRules {
     }
 
     fn add_report(&self, status: &mut Value, report: Report<'_>, generation: i64) {
+        // The server would refuse a status that only the SDK has filled in.
+        if self
+            .required
+            .iter()
+            .any(|name| status[name].is_null() && !["conditions", "observedGeneration"].contains(&&**name))
+        {
+            return;
+        }
         match report {
             Report::Succeeded => {
-                let is_stale = |condition: &Value| {
-                    condition["type"] == "Ready"
-                        && Trouble::ALL.iter().any(|trouble| condition["reason"] == trouble.reason())
-                };
                 if let Some(Value::Array(list)) = status.get_mut("conditions") {
-                    list.retain(|condition| !is_stale(condition));
+                    list.retain(|condition| !is_failure_report(condition));
                 }
             }
             // A generation without the error beside it would read as success.
             Report::NotReady(..) if !self.condition_fields["type"].is_object() => return,
             Report::NotReady(trouble, message) => {
-                self.set_condition(status, &conditions::new("Ready", false, &trouble.reason(), message), generation);
+                let lead = if trouble == Trouble::CleanupPending { "" } else { FAILURE_LEAD };
+                let condition = conditions::new("Ready", false, &trouble.reason(), &format!("{lead}{message}"));
+                self.set_condition(status, &condition, generation);
             }
         }
         if self.has_observed_generation {
@@ -136,6 +152,8 @@ pub(super) struct StatusBuffer {
 struct Pending {
     /// The typed status as last read or written, and as the pass wants it.
     typed: Option<(Value, Value)>,
+    /// The object had no status, so `typed` started from the type's default.
+    is_first: bool,
     conditions: Vec<Condition>,
     unencodable: Option<String>,
 }
@@ -146,10 +164,11 @@ impl StatusBuffer {
     }
 
     /// The status so far. No lock is held while an author's closure changes it, so closures may nest.
-    pub(super) fn begin(&self, read: impl FnOnce() -> Result<Option<Value>, serde_json::Error>) -> Value {
+    pub(super) fn begin(&self, is_first: bool, start: impl FnOnce() -> Result<Value, serde_json::Error>) -> Value {
         let mut pending = self.pending.lock();
+        pending.is_first |= is_first && pending.typed.is_none();
         let (_, wanted) = pending.typed.get_or_insert_with(|| {
-            let base = read().ok().flatten().unwrap_or_default();
+            let base = start().unwrap_or_default();
             (base.clone(), base)
         });
         wanted.clone()
@@ -178,27 +197,34 @@ impl Pass {
     pub(super) async fn write_status(&self, report: Option<Report<'_>>) -> Result<(), Error> {
         let (entry, rules) = (&self.entry, &self.status.rules);
         let report = report.filter(|_| rules.reports);
-        let Pending { typed, conditions, unencodable } = self.status.pending.lock().clone();
+        let Pending { typed, is_first, conditions, unencodable } = self.status.pending.lock().clone();
         if let Some(problem) = unencodable {
             return Err(Error::invalid(entry.describe(), problem));
         }
         let (base, wanted) = typed.unwrap_or_default();
-        let changes_typed = base != wanted && !(base.is_null() && json::is_hollow(&wanted));
-        if !changes_typed && conditions.is_empty() && report.is_none() {
+        if base == wanted && !is_first && conditions.is_empty() && report.is_none() {
             return Ok(());
         }
         let finish = |stored: &Value, status: &mut Value| {
+            // Defaults are stored too, but not over what another writer has set since the object was read.
+            for (name, default) in wanted.as_object().into_iter().flatten().filter(|_| is_first) {
+                if status[name].is_null() {
+                    json::put(status, name, default.clone());
+                }
+            }
             conditions.iter().for_each(|condition| rules.set_condition(status, condition, entry.generation));
             report.into_iter().for_each(|report| rules.add_report(status, report, entry.generation));
             rules.tidy_conditions(stored, status);
         };
-        let change = StatusChange { base: &base, wanted: if changes_typed { &wanted } else { &base }, finish: &finish };
+        let change = StatusChange { base: &base, wanted: &wanted, finish: &finish };
         let write = async {
             let current = self.client.reread(entry.kind(), &entry.key, Some(&entry.uid)).await?;
             self.client.write_status(current, &change).await
         };
         Box::pin(write).await?;
-        if let Some((base, _)) = &mut self.status.pending.lock().typed {
+        let mut pending = self.status.pending.lock();
+        pending.is_first &= !is_first;
+        if let Some((base, _)) = pending.typed.as_mut().filter(|_| !wanted.is_null()) {
             *base = wanted;
         }
         Ok(())

@@ -1,7 +1,11 @@
 //! Between Rust types and JSON.
 
+use std::panic::catch_unwind;
+
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+
+use crate::support::panic_text;
 
 const MAX_DEPTH: usize = 256;
 
@@ -13,7 +17,10 @@ pub(crate) struct Mismatch {
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Mismatch> {
-    serde_json::from_str(json).or_else(|_| decode_with_path(json))
+    // `Deserialize` may be the author's own code, and this runs in the tasks that all objects share.
+    catch_unwind(|| serde_json::from_str(json).or_else(|_| decode_with_path(json))).unwrap_or_else(|panic| {
+        Err(Mismatch { path: ".".into(), cause: format!("its type panicked: {}", panic_text(&*panic)) })
+    })
 }
 
 /// The slow way, which tracks the path and goes deeper than serde_json's own 128 levels.

@@ -1,5 +1,6 @@
 //! Differences between two versions of an object.
 
+use json_patch::{AddOperation, PatchOperation, RemoveOperation, jsonptr::PointerBuf};
 use serde_json::{Map, Value};
 
 use super::{Path, Step, codec::has_null_member, member_names};
@@ -16,6 +17,23 @@ pub(crate) fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
         patch.insert(name.clone(), merge_patch(old.get(name).unwrap_or(&Value::Null), value)?);
     }
     Some(patch.into())
+}
+
+/// The JSON patch from `old` to `new`. It replaces a changed list whole, as a merge patch would.
+pub(crate) fn operations(old: &Value, new: &Value) -> Vec<PatchOperation> {
+    fn walk(old: &Value, new: &Value, pointer: &PointerBuf, found: &mut Vec<PatchOperation>) {
+        for name in member_names(old, new).filter(|name| old.get(name) != new.get(name)) {
+            let path = pointer.with_trailing_token(name.as_str());
+            match new.get(name) {
+                None => found.push(PatchOperation::Remove(RemoveOperation { path })),
+                Some(value) if value.is_object() && old[name].is_object() => walk(&old[name], value, &path, found),
+                Some(value) => found.push(PatchOperation::Add(AddOperation { path, value: value.clone() })),
+            }
+        }
+    }
+    let mut found = Vec::new();
+    walk(old, new, &PointerBuf::new(), &mut found);
+    found
 }
 
 /// The deepest paths at which `old` and `new` differ.
@@ -49,13 +67,15 @@ mod tests {
     use crate::json::samples;
 
     #[test]
-    fn a_merge_patch_turns_the_old_value_into_the_new() {
+    fn either_patch_turns_the_old_value_into_the_new() {
         let mut random = fastrand::Rng::with_seed(2);
         let mut expressible = 0;
         for _ in 0..5_000 {
             let old = samples::object(&mut random, 3);
             let new = samples::edited(&mut random, &old);
-            assert_eq!(changed_paths(&old, &old), []);
+            let mut patched = old.clone();
+            json_patch::patch(&mut patched, &operations(&old, &new)).unwrap();
+            assert_eq!(patched, new);
             if let Some(patch) = merge_patch(&old, &new) {
                 expressible += 1;
                 let mut patched = old.clone();

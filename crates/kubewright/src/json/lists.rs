@@ -14,28 +14,30 @@ pub(super) enum Identity<'a> {
     Unknown,
 }
 
-/// For each item of `from`, the position of the same item in `to`, whose items may have more fields.
-pub(super) fn pair(from: &[Value], to: &[Value], identity: Identity<'_>) -> Vec<Option<usize>> {
-    let mut pairs = Pairs { from, to, partner: vec![None; from.len()], taken: vec![false; to.len()] };
-    pairs.by(Some);
-    match identity {
-        Identity::Keys(keys) => {
-            pairs.by(|item| Some(keys.iter().map(|key| &item[key]).collect::<Vec<_>>()));
-            // A key that the server defaults, such as a port's protocol, may be missing on one side.
-            pairs.by_test(|a, b| {
-                keys.iter().any(|key| !a[key].is_null() && a[key] == b[key])
-                    && keys.iter().all(|key| a[key].is_null() || b[key].is_null() || a[key] == b[key])
-            });
-        }
-        Identity::Unknown => {
-            if has_unique_names(from) && has_unique_names(to) {
-                pairs.by(|item| item.get("name"));
-            }
-            pairs.by_test(is_part_of);
-            pairs.by_position();
-        }
+/// How far ahead an item is looked for by comparing it with each candidate, to keep the work linear.
+pub(super) const SEARCH_WINDOW: usize = 32;
+
+/// For each item of `before`, the position of the same item in `after`, a writer's edited copy.
+pub(super) fn pair_edited(before: &[Value], after: &[Value], identity: Identity<'_>) -> Vec<Option<usize>> {
+    let mut pairs = Pairs::new(before, after);
+    // Of equal items, the one that has not moved is the same one.
+    if before.len() == after.len() {
+        (0..before.len()).filter(|&at| before[at] == after[at]).for_each(|at| pairs.link(at, at));
+    } else {
+        let start = before.iter().zip(after).take_while(|(a, b)| a == b).count();
+        let end = before[start..].iter().rev().zip(after[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+        (0..start).for_each(|at| pairs.link(at, at));
+        (1..=end).for_each(|back| pairs.link(before.len() - back, after.len() - back));
     }
-    pairs.partner
+    pairs.by_identity(identity, |_, _| false)
+}
+
+/// For each item of `seen`, the position of the same item in `stored`, whose items may have more fields.
+pub(super) fn pair_stored(seen: &[Value], stored: &[Value], identity: Identity<'_>) -> Vec<Option<usize>> {
+    if seen.len() == stored.len() && seen.iter().zip(stored).all(|(seen, stored)| agree(seen, stored)) {
+        return (0..seen.len()).map(Some).collect();
+    }
+    Pairs::new(seen, stored).by_identity(identity, is_part_of)
 }
 
 struct Pairs<'a> {
@@ -46,6 +48,32 @@ struct Pairs<'a> {
 }
 
 impl<'a> Pairs<'a> {
+    fn new(from: &'a [Value], to: &'a [Value]) -> Self {
+        Self { from, to, partner: vec![None; from.len()], taken: vec![false; to.len()] }
+    }
+
+    fn by_identity(mut self, identity: Identity<'_>, resembles: fn(&Value, &Value) -> bool) -> Vec<Option<usize>> {
+        self.by(Some);
+        match identity {
+            Identity::Keys(keys) => {
+                self.by(|item| Some(keys.iter().map(|key| &item[key]).collect::<Vec<_>>()));
+                // A key that the server defaults, such as a port's protocol, may be missing on one side.
+                self.by_test(|a, b| {
+                    keys.iter().any(|key| !a[key].is_null() && a[key] == b[key])
+                        && keys.iter().all(|key| a[key].is_null() || b[key].is_null() || a[key] == b[key])
+                });
+            }
+            Identity::Unknown => {
+                if has_unique_names(self.from) && has_unique_names(self.to) {
+                    self.by(|item| item.get("name"));
+                }
+                self.by_test(resembles);
+                self.by_position();
+            }
+        }
+        self.partner
+    }
+
     fn link(&mut self, from: usize, to: usize) {
         self.partner[from] = Some(to);
         self.taken[to] = true;
@@ -73,11 +101,10 @@ impl<'a> Pairs<'a> {
         }
     }
 
-    /// Linear while the order is unchanged, since the first free item is then the match.
     fn by_test(&mut self, same: impl Fn(&Value, &Value) -> bool) {
         let mut free = self.free();
         for index in self.single() {
-            let at = free.iter().position(|&other| same(&self.from[index], &self.to[other]));
+            let at = free.iter().take(SEARCH_WINDOW).position(|&other| same(&self.from[index], &self.to[other]));
             if let Some(found) = at.and_then(|at| free.remove(at)) {
                 self.link(index, found);
             }
@@ -95,6 +122,19 @@ impl<'a> Pairs<'a> {
 fn has_unique_names(items: &[Value]) -> bool {
     let names: foldhash::HashSet<_> = items.iter().filter_map(|item| item["name"].as_str()).collect();
     names.len() == items.len()
+}
+
+/// Whether no field that both have differs. A type may lack stored fields, and add defaults of its own.
+fn agree(seen: &Value, stored: &Value) -> bool {
+    match (seen, stored) {
+        (Value::Object(members), Value::Object(_)) => {
+            members.iter().all(|(name, member)| stored.get(name).is_none_or(|stored| agree(member, stored)))
+        }
+        (Value::Array(seen), Value::Array(stored)) => {
+            seen.len() == stored.len() && seen.iter().zip(stored).all(|(seen, stored)| agree(seen, stored))
+        }
+        _ => seen == stored,
+    }
 }
 
 fn is_part_of(part: &Value, whole: &Value) -> bool {

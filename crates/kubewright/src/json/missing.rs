@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     Path, SERVER_METADATA, Step, is_hollow, is_zero,
-    lists::{Identity, pair},
+    lists::{Identity, SEARCH_WINDOW, pair_stored},
 };
 
 #[derive(Debug)]
@@ -41,7 +41,7 @@ pub(crate) fn missing_operations(operations: &[PatchOperation], reply: &Value) -
             PatchOperation::Remove(remove) if remove.path.back().is_some_and(|last| last.to_index().is_ok()) => true,
             other => pointer.starts_with(other.path()) || other.path().starts_with(pointer),
         };
-        if !operations[index + 1..].iter().any(disturbs) {
+        if reply.pointer(pointer.as_str()) != Some(value) && !operations[index + 1..].iter().any(disturbs) {
             let tokens: Vec<_> = pointer.tokens().map(|token| token.decoded().into_owned()).collect();
             found.extend(missing_paths(&nest(&tokens, value, reply), reply));
         }
@@ -73,7 +73,7 @@ fn walk(sent: &Value, reply: &Value, path: &mut Path, found: &mut Vec<Missing>) 
             }
         }
         (Value::Array(sent), Value::Array(stored)) => {
-            for (index, (item, partner)) in sent.iter().zip(pair(sent, stored, Identity::Unknown)).enumerate() {
+            for (index, (item, partner)) in sent.iter().zip(pair_stored(sent, stored, Identity::Unknown)).enumerate() {
                 let mut against = |stored| {
                     let mut lacking = Vec::new();
                     path.with(Step::Item(index), |path| walk(item, stored, path, &mut lacking));
@@ -82,7 +82,11 @@ fn walk(sent: &Value, reply: &Value, path: &mut Path, found: &mut Vec<Missing>) 
                 // Admission may have changed and moved an item, so one without a partner gets the best fit.
                 let lacking = match partner {
                     Some(at) => against(&stored[at]),
-                    None => stored.iter().chain([&Value::Null]).map(against).min_by_key(Vec::len).unwrap_or_default(),
+                    None if !item.is_object() => against(&Value::Null),
+                    None => {
+                        let near = stored.iter().skip(index.saturating_sub(SEARCH_WINDOW / 2)).take(SEARCH_WINDOW);
+                        near.chain([&Value::Null]).map(against).min_by_key(Vec::len).unwrap_or_default()
+                    }
                 };
                 found.extend(lacking);
             }
@@ -108,6 +112,12 @@ mod tests {
         let sent = json!({"spec": {"gone": 1, "empty": {}, "pods": [{"name": "a", "x": 1}, {"name": "b"}]}});
         let reply = json!({"spec": {"pods": [{"name": "sidecar", "x": 1}, {"name": "a"}, {"name": "b", "y": 2}]}});
         assert_eq!(shown(missing_paths(&sent, &reply)), ["spec.gone", "spec.pods[0].x"]);
+    }
+
+    #[test]
+    fn a_scalar_that_left_a_list_is_found_and_a_rewritten_one_is_not() {
+        assert_eq!(shown(missing_paths(&json!({"a": ["x", "y"]}), &json!({"a": ["x"]}))), ["a[1]"]);
+        assert!(missing_paths(&json!({"a": ["x", "y"]}), &json!({"a": ["x", "Y"]})).is_empty());
     }
 
     #[test]

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{
     items,
-    lists::{Identity, pair},
+    lists::{Identity, pair_edited, pair_stored},
     member_names,
 };
 
@@ -122,19 +122,20 @@ impl Rebase<'_> {
             None => Identity::Unknown,
         };
         let mut origin = vec![None; wanted.len()];
-        for (index, partner) in pair(base, wanted, identity).into_iter().enumerate() {
+        for (index, partner) in pair_edited(base, wanted, identity).into_iter().enumerate() {
             partner.into_iter().for_each(|at| origin[at] = Some(index));
         }
-        let stored_at = pair(base, stored, identity);
+        let stored_at = pair_stored(base, stored, identity);
         let mut foreign = vec![true; stored.len()];
         stored_at.iter().flatten().for_each(|&at| foreign[at] = false);
+        let unseen: Vec<_> = (0..stored.len()).filter(|&at| foreign[at]).collect();
 
         // Each result item, with the position of the stored item it stands for.
         let mut result = Vec::new();
         for (item, origin) in wanted.iter().zip(origin) {
             let base = origin.map(|index| &base[index]);
             let at = origin.and_then(|index| stored_at[index]).or_else(|| {
-                let at = added_by_both(item, stored, &foreign, identity)?;
+                let at = unseen.iter().copied().find(|&at| foreign[at] && is_same_item(item, &stored[at], identity))?;
                 foreign[at] = false;
                 Some(at)
             });
@@ -144,11 +145,12 @@ impl Rebase<'_> {
     }
 }
 
-fn added_by_both(item: &Value, stored: &[Value], foreign: &[bool], identity: Identity<'_>) -> Option<usize> {
-    (0..stored.len()).filter(|&at| foreign[at]).find(|&at| match identity {
-        Identity::Keys(keys) => keys.iter().all(|key| item[key] == stored[at][key]),
-        Identity::Unknown => *item == stored[at] || (item["name"].is_string() && item["name"] == stored[at]["name"]),
-    })
+/// Whether both writers added the same item.
+fn is_same_item(ours: &Value, theirs: &Value, identity: Identity<'_>) -> bool {
+    match identity {
+        Identity::Keys(keys) => keys.iter().all(|key| ours[key] == theirs[key]),
+        Identity::Unknown => ours == theirs || (ours["name"].is_string() && ours["name"] == theirs["name"]),
+    }
 }
 
 /// Puts each stored item that the writer never saw back after the item it followed.
@@ -193,6 +195,28 @@ mod tests {
         assert_eq!(edit(json!([{"v": 1}, {"v": 9}])), json!([{"v": 1, "x": 1}, {"v": 9, "x": 2}]));
         assert_eq!(edit(json!([{"v": 9}])), json!([{"v": 9}]));
         assert_eq!(edit(json!([{"v": 2}, {"v": 9}])), json!([{"v": 2, "x": 2}, {"v": 9}]));
+    }
+
+    #[test]
+    fn items_that_look_alike_keep_their_own_unknown_fields() {
+        let (base, stored) = (json!([{"v": 1}, {"v": 1}]), json!([{"v": 1, "x": 1}, {"v": 1}]));
+        let edit = |wanted| list(base.clone(), wanted, stored.clone());
+        assert_eq!(edit(json!([{"v": 2}, {"v": 1}])), json!([{"v": 2, "x": 1}, {"v": 1}]));
+        assert_eq!(edit(json!([{"v": 1}, {"v": 1}, {"v": 3}])), json!([{"v": 1, "x": 1}, {"v": 1}, {"v": 3}]));
+        assert_eq!(edit(json!([{"v": 3}, {"v": 1}, {"v": 1}])), json!([{"v": 3}, {"v": 1, "x": 1}, {"v": 1}]));
+    }
+
+    #[test]
+    fn editing_one_item_in_place_moves_no_unknown_field() {
+        let mut random = fastrand::Rng::with_seed(11);
+        for _ in 0..5_000 {
+            let base: Vec<_> = (0..random.u8(1..6)).map(|_| json!({"v": random.u8(..2)})).collect();
+            let tagged =
+                |items: &[Value]| items.iter().zip(0..).map(|(item, x)| json!({"v": item["v"], "x": x})).collect();
+            let mut wanted = base.clone();
+            wanted[random.usize(..base.len())]["v"] = json!(random.u8(..3));
+            assert_eq!(list(json!(base), json!(wanted), tagged(&base)), tagged(&wanted));
+        }
     }
 
     #[test]

@@ -100,11 +100,14 @@ async fn run(parts: Parts, cluster: ClusterFlags) -> Result<ExitCode, Failure> {
         Err(failure) => return Ok(fail(&failure, UNUSABLE_INPUT.into())),
     };
     tracing::info!(operator = parts.name, server, "starting");
-    let running = tokio::select! {
+    let mut running = tokio::select! {
         running = parts.start(client.kube()) => running?,
         () = signalled(&mut signals) => return Ok(ExitCode::SUCCESS),
     };
-    signalled(&mut signals).await;
+    tokio::select! {
+        () = signalled(&mut signals) => {}
+        crash = running.crashed() => return Err(format!("the operator cannot go on, because its {crash}").into()),
+    }
     tracing::info!("shutting down; a second signal exits at once");
     tokio::select! {
         is_drained = running.shutdown() => Ok(if is_drained { ExitCode::SUCCESS } else { ExitCode::FAILURE }),

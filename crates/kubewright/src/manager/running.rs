@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 
 use super::{operator::Parts, stores};
 use crate::{
@@ -49,6 +49,17 @@ impl Running {
         self.workers.abort_all();
         self.background.shutdown().await;
         is_drained
+    }
+
+    /// Waits for a watch, a worker or a source of keys to die. The operator would go on deaf without it.
+    pub(super) async fn crashed(&mut self) -> JoinError {
+        loop {
+            tokio::select! {
+                Some(ended) = self.workers.join_next() => if let Err(error) = ended { return error },
+                Some(ended) = self.background.join_next() => if let Err(error) = ended { return error },
+                else => std::future::pending().await,
+            }
+        }
     }
 
     fn wiring(&self, kind: &Kind, plan: &Plan, rules: StatusRules) -> Result<Wiring, Error> {

@@ -95,7 +95,8 @@ impl Request {
     }
 
     pub(crate) fn json(self, body: &Value) -> Self {
-        Self { body: serde_json::to_vec(body).unwrap_or_default().into(), ..self }
+        let text = serde_json::to_string(body).unwrap_or_default();
+        Self { body: if self.verb == Verb::Apply { safe_as_yaml(text) } else { text }.into(), ..self }
     }
 
     /// Adds a query parameter, unless its value is empty.
@@ -155,6 +156,16 @@ impl Request {
             _ => Ok(format!("{path}/{}", utf8_percent_encode(segment, ESCAPED))),
         })
     }
+}
+
+/// The server reads an apply as YAML, which folds or refuses some characters that JSON leaves bare.
+fn safe_as_yaml(json: String) -> String {
+    let is_special =
+        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    if !json.contains(is_special) {
+        return json;
+    }
+    json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
 }
 
 #[cfg(test)]

@@ -210,3 +210,28 @@ async fn pruning_deletes_only_unwanted_children_of_this_owner() -> TestResult {
     })
     .await
 }
+
+#[tokio::test]
+async fn text_that_yaml_treats_specially_is_applied_exactly() -> TestResult {
+    let world = World::new().await?;
+    let text: String = ('\0'..='\u{ff}').chain("\u{2028} \u{2029} \u{feff}\u{fffe}\u{ffff}\u{1F980}".chars()).collect();
+    let data = json!({"text": text, "yes": "no", "spaced": "a \u{85} b"});
+    world.client().apply(config_map("a", data.clone())).await?;
+    assert_eq!(world.stored::<ConfigMap>("a").await["data"], data);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_reconciled_object_is_not_brought_back_by_its_name() -> TestResult {
+    let world = World::new().await?;
+    in_a_pass(&world, async |cx| {
+        let read = cx.get::<Widget>("owner").await?;
+        world.user.delete(&read).await?;
+        assert!(cx.apply(labelled(widget("owner"), "a", "b")).await.is_err());
+        assert!(cx.unowned().create_or_update(widget("owner"), |widget| widget.spec.size = 2).await.is_err());
+        assert!(world.client().create_or_update(&read, |widget| widget.spec.size = 2).await.is_err());
+        assert_eq!(world.stored::<Widget>("owner").await, Value::Null);
+        Ok(())
+    })
+    .await
+}

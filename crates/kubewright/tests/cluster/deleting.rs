@@ -222,13 +222,18 @@ async fn an_object_that_leaves_the_cache_is_still_cleaned_up_even_after_a_restar
     let instance = |selector: &str, gate: &Gate| {
         gate.open();
         let controller = world.controller("scoped", idle).finalizer(OURS, cleanup_at(gate));
-        world.start(operator().cache(Cache::<Widget>::new().labels(selector)).controller(controller))
+        world.start(
+            operator()
+                .cache(Cache::<Widget>::new().labels(selector).transform(|widget| widget.metadata.annotations = None))
+                .controller(controller),
+        )
     };
     let (running, _other) = (instance("watched=true", &ours).await?, instance("watched=elsewhere", &theirs).await?);
     for name in ["now", "later"] {
         world.user.create(labelled(widget(name), "watched", "true")).await?;
     }
     world.settle().await?;
+    assert_eq!(world.tap.requests(&["PATCH widgets/now?"]).len(), 1);
     for name in ["now", "later"] {
         world.merge(name, json!({"metadata": {"labels": null}})).await?;
     }
@@ -260,5 +265,50 @@ async fn an_undecodable_object_is_reported_as_blocking_its_deletion() -> TestRes
     );
     world.merge("a", json!({"spec": {"steps": null}})).await?;
     world.when::<Widget>("a", Value::is_null).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_finalizer_patch_built_on_a_stale_list_does_not_drop_a_rivals_entry() -> TestResult {
+    let world = World::new().await?;
+    let (adding, removing) = (Gate::closed(), Gate::closed());
+    world.tap.fail(&["PATCH widgets/a?"], Fault::Wait(adding.clone()));
+    let _running = world.run(world.controller("tidy", idle).finalizer(OURS, async |_, _| Ok(Cleanup::done()))).await?;
+    let created = world.user.create(widget("a")).await?;
+    adding.reached(1).await;
+    world.merge("a", json!({"metadata": {"finalizers": ["example.com/first", "example.com/second"]}})).await?;
+    adding.open();
+    let stored = world.when::<Widget>("a", |widget| widget["status"].is_object()).await;
+    assert_eq!(stored["metadata"]["finalizers"], json!(["example.com/first", "example.com/second", OURS]));
+
+    world.tap.fail(&["PATCH widgets/a?"], Fault::Wait(removing.clone()));
+    world.user.delete(&created).await?;
+    removing.reached(1).await;
+    world.user.edit(&created, |widget| finalizers::remove(widget, "example.com/first")).await?;
+    removing.open();
+    world.when::<Widget>("a", |widget| widget["metadata"]["finalizers"] == json!(["example.com/second"])).await;
+    assert!(!logs().contains("ERROR"), "{}", logs());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_swept_child_that_lingers_causes_a_pass_when_it_finally_goes() -> TestResult {
+    let world = World::new().await?;
+    let mut child = config_map("held", json!({}));
+    owners::set_controller_reference(world.user.create(widget("a")).await?, &mut child)?;
+    finalizers::add(&mut child, "example.com/hold");
+    let child = world.user.create(child).await?;
+    let reconcile = async |widget: Arc<Widget>, cx: Context<Widget>| {
+        if widget.status.is_none() {
+            cx.list::<ConfigMap>().delete_all().await?;
+        }
+        let count = cx.children::<ConfigMap>().await?.len() as i32;
+        cx.status(|status| status.count = Some(count));
+        Ok(Action::done())
+    };
+    let _running = world.run(world.controller("sweeping", reconcile).owns::<ConfigMap>()).await?;
+    world.settle().await?;
+    world.user.edit(&child, |child| finalizers::remove(child, "example.com/hold")).await?;
+    world.when::<Widget>("a", |widget| widget["status"]["count"] == 0).await;
     Ok(())
 }

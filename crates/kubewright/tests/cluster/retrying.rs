@@ -85,7 +85,7 @@ async fn own_status_writes_do_not_bypass_backoff_but_a_spec_change_does() -> Tes
     assert_eq!((world.passes("a"), world.tap.writes().len()), (1, 1));
     world.merge("a", json!({"spec": {"size": 2}})).await?;
     let stored = world.when::<Widget>("a", |widget| widget["status"]["observedGeneration"] == 2).await;
-    assert_eq!(condition(&stored, "Ready")["message"], "attempt 1");
+    assert_eq!(condition(&stored, "Ready")["message"], "the last pass failed: attempt 1");
     Ok(())
 }
 
@@ -165,5 +165,62 @@ async fn an_invalid_child_is_shown_and_not_retried_and_derived_names_are_valid()
         world.when::<Widget>(name, |widget| condition(widget, "Ready").is_null()).await;
     }
     assert_eq!(world.user.list::<Service>().await?.len(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn someone_elses_edit_is_never_taken_for_an_own_write() -> TestResult {
+    for relist in [false, true] {
+        let (world, gate) = (World::new().await?, Gate::closed());
+        let held = gate.clone();
+        let reconcile = move |widget: Arc<Widget>, cx: Context<Widget>| {
+            let gate = held.clone();
+            async move {
+                gate.pass().await;
+                cx.patch(&widget, Patch::Merge(json!({"spec": {"note": null}}))).await?;
+                if widget.spec.size == 1 { Err(Failure::terminal("too small")) } else { Ok(Action::done()) }
+            }
+        };
+        let _running = world.run(world.controller("strict", reconcile)).await?;
+        world.user.create(widget("a")).await?;
+        gate.reached(1).await;
+        world.tap.hold_watches(true);
+        world.merge("a", json!({"spec": {"size": 2}})).await?;
+        gate.open();
+        world.when::<Widget>("a", |widget| condition(widget, "Ready")["reason"] == "TerminalError").await;
+        if relist {
+            world.tap.fail(&["watch=true"], Fault::Refuse(410));
+        }
+        world.tap.cut_watches();
+        world.when::<Widget>("a", |widget| widget["status"]["observedGeneration"] == 2).await;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_type_that_panics_while_decoding_stops_only_that_object() -> TestResult {
+    #[derive(Clone, kube::Resource, serde::Deserialize, serde::Serialize)]
+    #[resource(inherit = Widget)]
+    struct Fragile {
+        #[serde(deserialize_with = "unless_poison")]
+        metadata: kube::core::ObjectMeta,
+    }
+    fn unless_poison<'de, D: serde::Deserializer<'de>>(input: D) -> Result<kube::core::ObjectMeta, D::Error> {
+        serde::Deserialize::deserialize(input)
+            .inspect(|meta: &kube::core::ObjectMeta| assert_ne!(meta.name.as_deref(), Some("poison")))
+    }
+    let (world, gate) = (World::new().await?, Gate::closed());
+    let held = gate.clone();
+    let reconcile = move |_: Arc<Fragile>, _| async move {
+        held.pass().await;
+        Ok(Action::done())
+    };
+    let controller = Controller::new("fragile", reconcile).workers(1).when(Predicate::new(|_, _| true));
+    let _running = world.start(Operator::new("test").controller(controller)).await?;
+    for name in ["poison", "fine"] {
+        world.user.create(widget(name)).await?;
+    }
+    gate.reached(1).await;
+    assert_says(logs(), &["/poison does not decode", "its type panicked"]);
     Ok(())
 }

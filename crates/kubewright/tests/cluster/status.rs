@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::support::*;
 
 #[tokio::test]
@@ -159,5 +162,80 @@ async fn a_kind_that_the_operator_does_not_define_gets_no_status_from_the_sdk() 
     world.user.create(widget("a")).await?;
     world.settle().await?;
     assert_eq!((world.passes("a"), world.tap.writes().len()), (1, 0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_conflicting_write_keeps_the_other_writers_condition_without_a_second_pass() -> TestResult {
+    let world = World::new().await?;
+    let status = |list: &[(&str, &str)]| json!({"status": {"conditions": list.iter().map(|(type_, reason)| conditions::new(type_, true, reason, "")).collect::<Vec<_>>()}});
+    world.user.create(widget("a")).await?;
+    world.merge("a", status(&[("Ours", "Old"), ("Theirs", "Old")])).await?;
+    let writing = Gate::closed();
+    world.tap.fail(&["PATCH widgets/a/status"], Fault::Wait(writing.clone()));
+    let reconcile = async |_, cx: Context<Widget>| {
+        cx.status(|status| conditions::set(&mut status.conditions, conditions::new("Ours", true, "New", "")));
+        Ok(Action::done())
+    };
+    let _running = world.run(world.controller("once", reconcile).when(Predicate::generation_changed())).await?;
+    writing.reached(1).await;
+    world.merge("a", status(&[("Third", "New"), ("Theirs", "New"), ("Ours", "Changed")])).await?;
+    writing.open();
+    let stored = world.when::<Widget>("a", |widget| widget["status"]["observedGeneration"] == 1).await;
+    assert!(["Ours", "Theirs", "Third"].iter().all(|type_| condition(&stored, type_)["reason"] == "New"), "{stored}");
+    assert_eq!((stored["status"]["conditions"].as_array().map(Vec::len), world.passes("a")), (Some(3), 1));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_authors_own_ready_condition_stays_whatever_its_reason() -> TestResult {
+    let world = World::new().await?;
+    let reconcile = async |_, cx: Context<Widget>| {
+        cx.condition("Ready", false, "TimedOut", "the backup took too long");
+        Ok(Action::done())
+    };
+    let _running = world.run(world.controller("own", reconcile)).await?;
+    world.user.create(widget("a")).await?;
+    world.settle().await?;
+    assert_eq!(condition(&world.stored::<Widget>("a").await, "Ready")["reason"], "TimedOut");
+    Ok(())
+}
+
+#[derive(Clone, Debug, kube::CustomResource, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "test.example.com", version = "v1", kind = "Tally", namespaced, status = "TallyStatus")]
+struct TallySpec {}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct TallyStatus {
+    observed_generation: Option<i64>,
+    ours: i32,
+    theirs: i32,
+}
+
+#[tokio::test]
+async fn required_status_fields_neither_stop_a_pass_nor_overwrite_another_writer_with_defaults() -> TestResult {
+    let world = World::new().await?;
+    let (idle_passes, gate) = (Gate::closed(), Gate::closed());
+    idle_passes.open();
+    let held = gate.clone();
+    let reconcile = move |_: Arc<Tally>, cx: Context<Tally>| async move {
+        idle_passes.pass().await;
+        if idle_passes.arrivals() < 3 {
+            return Ok(Action::requeue_after(std::time::Duration::from_millis(1)));
+        }
+        cx.status(|status| status.ours = 9);
+        held.pass().await;
+        Ok(Action::done())
+    };
+    let operator = Operator::new("test").crd(Crd::<Tally>::new()).controller(Controller::new("tally", reconcile));
+    world.cluster.install_crds(operator.crds()?).await?;
+    let _running = world.start(operator).await?;
+    let tally = world.user.create(Tally::new("a", TallySpec {})).await?;
+    gate.reached(1).await;
+    world.user.patch_status(&tally, Patch::Merge(json!({"status": {"ours": 0, "theirs": 7}}))).await?;
+    gate.open();
+    let stored = world.when::<Tally>("a", |tally| tally["status"]["ours"] == 9).await;
+    assert_eq!(stored["status"], json!({"observedGeneration": 1, "ours": 9, "theirs": 7}));
     Ok(())
 }

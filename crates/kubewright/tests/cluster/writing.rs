@@ -188,6 +188,8 @@ async fn what_the_server_would_ignore_is_refused_before_any_write() -> TestResul
     let both = Patch::Merge(json!({"spec": {"size": 2}, "status": {"phase": "A"}}));
     assert_says(client.patch(&existing, both.clone()).await.unwrap_err(), &["patch_status"]);
     assert_says(client.patch_status(&existing, both).await.unwrap_err(), &["`spec`"]);
+    let label = Patch::Merge(json!({"metadata": {"labels": {"a": "b"}}}));
+    assert_says(client.patch_status(&existing, label).await.unwrap_err(), &["`metadata`"]);
     assert_eq!(world.tap.writes(), [""; 0]);
     Ok(())
 }

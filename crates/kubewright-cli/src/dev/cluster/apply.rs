@@ -105,7 +105,7 @@ impl Cluster {
         let query = "fieldManager=kubewright-dev&force=true&fieldValidation=Strict";
         let request = Request::patch(format!("{collection}/{}?{query}", escape(&name)))
             .header(CONTENT_TYPE, "application/apply-patch+yaml")
-            .body(body.to_string().into_bytes())
+            .body(body.to_string().chars().map(escape_for_yaml).collect::<String>().into_bytes())
             .map_err(|error| error.to_string())?;
         let stored: Value = self.client.request(request).await.map_err(|error| refusal(sample, error))?;
 
@@ -153,5 +153,13 @@ fn refusal(sample: &Document, error: kube::Error) -> String {
     match message.split_once(", got ") {
         Some((problem, _)) if sample.kind == "Secret" => problem.to_owned(),
         _ => message,
+    }
+}
+
+/// The server reads an apply as YAML, which folds or refuses some characters that JSON leaves bare.
+fn escape_for_yaml(character: char) -> String {
+    match u32::from(character) {
+        code @ 0x7f..=0xffff => format!("\\u{code:04x}"),
+        _ => character.into(),
     }
 }
