@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use nix::{time::clock_getcpuclockid, unistd::Pid};
 
 /// The longest that anything may take before the benchmark gives up on it.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Gauge {

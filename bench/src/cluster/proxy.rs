@@ -17,7 +17,7 @@ use http_body_util::{BodyExt, BodyStream, Full, StreamBody, combinators::UnsyncB
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use kubewright_testenv::process::Scratch;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 
 use super::{Cluster, Collection, JSON, Replay};
@@ -80,7 +80,7 @@ impl Proxy {
         Ok(Self { kubeconfig, shared, _listener: listener, _folder: folder })
     }
 
-    /// Cuts the client off while `meanwhile` runs. When it resumes its watch, the server answers 410 Gone.
+    /// Cuts the client off while `meanwhile` runs. When it resumes its watch, the answer is 410 Gone.
     pub(crate) async fn expire_watch(&self, meanwhile: impl Future<Output = Result<()>>) -> Result<()> {
         self.shared.is_open.send_replace(false);
         *lock(&self.shared.progress) = Progress::Expired;
@@ -118,7 +118,7 @@ impl Shared {
         self.is_open.subscribe().wait_for(|is_open| *is_open).await?;
         let (path, accept) = (request.uri().path(), request.headers().get(ACCEPT).map_or(Ok(JSON), |v| v.to_str())?);
         let pairs = request.uri().query().unwrap_or_default().split('&');
-        let mut query: BTreeMap<_, _> = pairs.filter_map(|pair| pair.split_once('=')).collect();
+        let query: BTreeMap<_, _> = pairs.filter_map(|pair| pair.split_once('=')).collect();
         if path != self.observed {
             return self.forward(path, &query, accept).await;
         }
@@ -130,13 +130,8 @@ impl Shared {
                 *lock(&self.progress) = Progress::Watching;
                 self.forward(path, &query, accept).await?
             }
-            (true, false, _) => {
-                if self.resume_is_expired() {
-                    // Older than anything the server remembers, so the 410 is its own.
-                    query.insert("resourceVersion", "1");
-                }
-                self.forward(path, &query, accept).await?
-            }
+            (true, false, _) if self.resume_is_expired() => return gone(),
+            (true, false, _) => self.forward(path, &query, accept).await?,
             (false, _, replay) => {
                 *lock(&self.progress) = Progress::Listing;
                 match replay {
@@ -165,16 +160,25 @@ impl Shared {
         let query: Vec<_> = query.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let request = Request::get(format!("{path}?{}", query.join("&"))).header(ACCEPT, accept);
         let mut is_open = self.is_open.subscribe();
-        let closed = async move { drop(is_open.wait_for(|is_open| !is_open).await) };
+        let closed = async move { drop(is_open.changed().await) };
         let response = self.upstream.send(request.body(Vec::new().into())?).await?;
         Ok(response.map(|body| StreamBody::new(BodyStream::new(body).take_until(closed)).boxed_unsync()))
     }
 }
 
+/// As the API server says it: a watch that succeeds, and whose only event is the error.
+fn gone() -> Result<Response<Body>> {
+    let mut status = failure(StatusCode::GONE, "too old resource version");
+    status["reason"] = "Expired".into();
+    complete(StatusCode::OK, JSON, format!("{{\"type\":\"ERROR\",\"object\":{status}}}\n").into())
+}
+
 fn refusal(code: StatusCode, message: &str) -> Result<Response<Body>> {
-    let status =
-        json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "message": message});
-    complete(code, JSON, status.to_string().into())
+    complete(code, JSON, failure(code, message).to_string().into())
+}
+
+fn failure(code: StatusCode, message: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "message": message})
 }
 
 fn complete(code: StatusCode, content_type: &str, body: Vec<u8>) -> Result<Response<Body>> {
