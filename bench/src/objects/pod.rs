@@ -95,7 +95,10 @@ fn container(text: &mut Text, name: &str, version: &str, token_volume: &str) -> 
         "ports": [{"name": text.pick(&["http", "grpc", "metrics"]), "containerPort": port}],
         "env": env,
         "resources": {
-            "requests": {"cpu": format!("{}m", text.number(1..19) * 50), "memory": format!("{}Mi", text.number(1..15) * 64)},
+            "requests": {
+                "cpu": format!("{}m", text.number(1..19) * 50),
+                "memory": format!("{}Mi", text.number(1..15) * 64),
+            },
             "limits": {"memory": format!("{}Gi", text.number(1..5))},
         },
         "volumeMounts": [

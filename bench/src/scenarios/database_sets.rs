@@ -79,7 +79,11 @@ fn wanted(set: &Value) -> Result<[Value; 3]> {
                 "conditions": [{"type": "Ready", "status": "False", "reason": "WaitingForReplicas"}],
             },
         }),
-        json!({"metadata": metadata, "spec": {"clusterIP": "None", "selector": labels, "ports": [{"port": spec["port"]}]}}),
+        json!({"metadata": metadata, "spec": {
+            "clusterIP": "None",
+            "selector": labels,
+            "ports": [{"port": spec["port"]}],
+        }}),
         json!({"metadata": metadata, "spec": {
             "replicas": spec["replicas"],
             "serviceName": name,
