@@ -7,6 +7,10 @@ use kube::core::{Status, response::StatusCause};
 
 use crate::{Failure, Object, cache::Entry};
 
+/// How the server says that it cannot read an object. For an apply the code is 500, so only these tell.
+const UNREADABLE_BODY: [&str; 3] =
+    ["failed to create typed patch object", "quantities must match the regular expression", "cannot be handled as a"];
+
 /// Why a call failed. `object` names the kind and key involved, as in `Service shop/orders`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -41,7 +45,9 @@ pub enum Error {
     AlreadyOwned(#[from] AlreadyOwnedError),
 
     /// The object exists and has no controller, so it is not `owner`'s to change.
-    #[error("{object} exists and does not belong to {owner}; remove it, or take it over with `cx.adopting()`")]
+    #[error(
+        "{object} exists and does not belong to {owner}; remove it or give it that controller (in code: `cx.adopting()`)"
+    )]
     NotOwned { object: String, owner: String },
 
     /// The controller did not declare this use of the kind; `line` declares it.
@@ -100,7 +106,9 @@ impl Error {
             Self::Api { status, .. } if status.is_invalid() => {
                 !self.causes().is_empty() && self.causes().iter().all(is_bad_value)
             }
-            Self::Api { .. } => self.is_namespace_terminating(),
+            Self::Api { status, .. } => {
+                self.is_namespace_terminating() || UNREADABLE_BODY.iter().any(|words| status.message.contains(words))
+            }
             Self::FieldLoss(loss) => !loss.schema_is_new,
             Self::StatusNotStored { source, .. } => source.is_permanent(),
             Self::Undeclared { .. } | Self::Invalid { .. } => true,

@@ -36,7 +36,8 @@ pub(crate) struct DatabaseSetSpec {
     pub port: i32,
     /// The compute resources of each Pod.
     pub resources: Option<ResourceRequirements>,
-    /// The volumes that each Pod gets, mounted at `/data/<name>`.
+    /// The volumes that each Pod gets, mounted at `/data/<name>`. After changing them, delete the
+    /// StatefulSet with `--cascade=orphan`, since its own templates are immutable.
     pub volume_claim_templates: Option<Vec<PersistentVolumeClaim>>,
 }
 

@@ -9,7 +9,10 @@ use k8s_openapi::{
             Container, ContainerPort, PodSpec, PodTemplateSpec, Service, ServicePort, ServiceSpec, VolumeMount,
         },
     },
-    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
+    apimachinery::pkg::{
+        apis::meta::v1::{LabelSelector, ObjectMeta},
+        util::intstr::IntOrString,
+    },
 };
 use kube::ResourceExt;
 use kubewright::{named, names};
@@ -17,12 +20,15 @@ use kubewright::{named, names};
 use crate::api::DatabaseSet;
 
 const INSTANCE_LABEL: &str = "demo.example.com/databaseset";
+const PORT_NAME: &str = "database";
 
 pub(crate) fn service(db: &DatabaseSet) -> Service {
+    let target_port = Some(IntOrString::String(PORT_NAME.into()));
+    let port = ServicePort { name: Some(PORT_NAME.into()), port: db.spec.port, target_port, ..Default::default() };
     let spec = ServiceSpec {
         cluster_ip: Some("None".into()),
         selector: labels(db),
-        ports: Some(vec![ServicePort { name: Some("database".into()), port: db.spec.port, ..Default::default() }]),
+        ports: Some(vec![port]),
         ..Default::default()
     };
     Service { metadata: metadata(db), spec: Some(spec), status: None }
@@ -44,12 +50,13 @@ pub(crate) fn stateful_set(db: &DatabaseSet) -> StatefulSet {
 }
 
 fn container(db: &DatabaseSet) -> Container {
+    let port = ContainerPort { name: Some(PORT_NAME.into()), container_port: db.spec.port, ..Default::default() };
     let mount = |name: String| VolumeMount { mount_path: format!("/data/{name}"), name, ..Default::default() };
     let claims = db.spec.volume_claim_templates.as_ref();
     Container {
         name: "database".into(),
         image: Some(db.spec.image.clone()),
-        ports: Some(vec![ContainerPort { container_port: db.spec.port, ..Default::default() }]),
+        ports: Some(vec![port]),
         resources: db.spec.resources.clone(),
         volume_mounts: claims.map(|claims| claims.iter().map(|claim| mount(claim.name_any())).collect()),
         ..Default::default()
@@ -64,9 +71,9 @@ pub(crate) fn selector(db: &DatabaseSet) -> String {
     format!("{INSTANCE_LABEL}={}", name(db))
 }
 
-/// The object's own name, unless a Service could not have it.
+/// The object's own name, unless a Service could not have it or it leaves no room for Pod suffixes.
 fn name(db: &DatabaseSet) -> String {
-    names::dns_label(&db.name_any())
+    names::dns_label_within(&db.name_any(), 52)
 }
 
 fn labels(db: &DatabaseSet) -> Option<BTreeMap<String, String>> {

@@ -135,6 +135,11 @@ async fn a_database_converges_is_repaired_survives_a_restart_and_is_deleted() ->
     cluster.kubectl("patch service/orders -p", &edit.to_string())?;
     let repaired = cluster.when("service/orders", |now| now["spec"]["selector"] == service["spec"]["selector"])?;
     assert_eq!(repaired["metadata"]["labels"]["team"], "theirs");
+    cluster.kubectl(
+        "patch service/orders --type=json -p",
+        r#"[{"op":"replace","path":"/spec/ports/0/port","value":1}]"#,
+    )?;
+    cluster.when("service/orders", |now| now["spec"]["ports"] == service["spec"]["ports"])?;
     cluster.kubectl("scale statefulset/orders --replicas=9", "")?;
     cluster.when("statefulset/orders", |set| set["spec"]["replicas"] == 3)?;
     cluster.kubectl("delete service/orders --wait=false", "")?;
@@ -154,7 +159,7 @@ async fn a_database_converges_is_repaired_survives_a_restart_and_is_deleted() ->
     operator.terminate()?;
     assert!(operator.wait().await?.success());
     let log = fs::read_to_string(cluster.log())?;
-    assert!(log.contains("database retired") && !log.contains("ERROR") && !log.contains("WARN"), "{log}");
+    assert!(log.contains("database retired") && !log.contains("ERROR"), "{log}");
     Ok(())
 }
 

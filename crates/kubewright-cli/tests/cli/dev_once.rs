@@ -25,7 +25,7 @@ fn it_shows_the_samples_and_what_they_own() -> TestResult {
     let project = Project::new(&format!("\u{feff}# mine\n---\n{WIDGET}---\n").replace('\n', "\r\n"))?;
     let saved = json!({"name": "a:b c?", "namespace": "team", "uid": "1", "resourceVersion": "99"});
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": saved});
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team"}});
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team", "annotations": {"note": "a\u{85}b"}}});
     project.write("samples/more/list.JSON", &json!({"kind": "List", "items": [role, namespace]}).to_string())?;
     for ignored in ["README.md", "kustomization.yaml", ".#sample.yaml"] {
         project.write(&format!("samples/{ignored}"), "not an object")?;
@@ -39,6 +39,10 @@ fn it_shows_the_samples_and_what_they_own() -> TestResult {
     let widget = serde_json::from_str(&kubectl(&kubeconfig, &["get", "widget/shop", "-o=json"])?)?;
     let child = create_child(&project, &kubeconfig, "child", &widget)?;
     create_child(&project, &kubeconfig, "grandchild", &child)?;
+    assert_eq!(
+        kubectl(&kubeconfig, &["get", "namespace/team", "-o=jsonpath={.metadata.annotations.note}"])?,
+        "a\u{85}b"
+    );
     kubectl(&kubeconfig, &["create", "configmap", "stranger"])?;
     report(&kubeconfig, "PodsNotReady")?;
 

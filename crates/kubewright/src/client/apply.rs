@@ -10,7 +10,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use super::{
-    Client, Written,
+    Client, Outcome, Written,
     patch::guard_fields,
     write::{Retries, Sent},
     written::Stored,
@@ -86,7 +86,14 @@ impl Client {
                         self.take_over_fields(current).await?;
                     }
                 }
-                self.send_apply(&request, current.as_ref(), &desired).await
+                match (self.send_apply(&request, current.as_ref(), &desired).await, &current) {
+                    (Err(refusal), Some(current)) if desired.version.is_none() => {
+                        let repaired = self.repair(current, &desired.object, &refusal).await?.ok_or(refusal)?;
+                        let stored = self.send_apply(&request, Some(&repaired), &desired).await?;
+                        Ok(Stored { outcome: Outcome::Updated, ..stored })
+                    }
+                    (result, _) => result,
+                }
             };
             match result.await {
                 Err(error) if error.is_conflict() => {
@@ -108,6 +115,9 @@ impl Client {
         }
         if kind.is_secret() {
             fold_string_data(&mut object);
+        }
+        if kind.is_built_in() {
+            claim_service_account_alias(&mut object);
         }
         object.sort_all_objects();
         let text = object.to_string();
@@ -245,6 +255,18 @@ fn fold_string_data(secret: &mut Value) {
         for (name, text) in strings {
             let encoded = text.as_str().map(|text| BASE64_STANDARD.encode(text).into());
             json::put(json::member_mut(secret, "data"), &name, encoded.unwrap_or(text));
+        }
+    }
+}
+
+/// The server copies `serviceAccountName` to its old alias and back, so it can be removed only by an
+/// owner of both.
+fn claim_service_account_alias(object: &mut Value) {
+    for pod_spec in ["/spec", "/template/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"] {
+        if let Some(spec) = object.pointer_mut(pod_spec).filter(|spec| spec["containers"].is_array())
+            && let Some(name) = spec.get("serviceAccountName").cloned()
+        {
+            json::put(spec, "serviceAccount", name);
         }
     }
 }

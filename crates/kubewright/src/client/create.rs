@@ -50,7 +50,8 @@ impl Client {
             let (initial, stored) = (wrap(initial), wrap(stored));
             *result = rebase(&initial, &stored, &wrap(ours), &ListKeys::default())["status"].take();
         };
-        let change = StatusChange { base: &Value::Null, wanted: &Value::Null, finish: &finish };
+        let change =
+            StatusChange { base: &Value::Null, wanted: &Value::Null, needs_subresource: false, finish: &finish };
         let status = self.write_status(created.entry.clone(), &change).await;
         created.and_status(status)
     }

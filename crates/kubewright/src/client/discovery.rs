@@ -17,6 +17,12 @@ const LIFETIME: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub(super) struct Discovery(Mutex<HashMap<String, (Instant, Vec<APIResource>)>>);
 
+impl Discovery {
+    pub(super) fn forget(&self, kind: &Kind) {
+        self.0.lock().remove(&kind.resource().api_version);
+    }
+}
+
 impl Client {
     /// Looks up a kind on the server, as in `discover("apps/v1", "Deployment")`.
     pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Kind, Error> {

@@ -70,6 +70,20 @@ impl Client {
         Ok(dropped)
     }
 
+    /// The error for a status that belongs in a subresource which the server does not serve.
+    pub(super) async fn missing_status_subresource(&self, entry: &Entry) -> Result<Error, Error> {
+        let (kind, mut crd, mut schema_is_new) = (entry.kind(), None, false);
+        if let Schema::Crd(installed) = self.schema(kind).await? {
+            let mut versions = json::items(&installed["spec"]["versions"]).iter();
+            let is_right = |version: &Value| version["subresources"]["status"].is_object();
+            schema_is_new = versions.any(|version| version["name"] == *kind.resource().version && is_right(version));
+            crd = Some(identify(kind, &installed));
+        }
+        let remedy = format!("the installed CRD has no status subresource; {}", upgrade_advice(kind));
+        let (object, paths) = (entry.describe(), vec!["status".into()]);
+        Ok(Error::FieldLoss(Box::new(FieldLoss { object, paths, remedy, stored: None, crd, schema_is_new })))
+    }
+
     /// Turns strict validation's refusal, which only its text identifies, into a [`FieldLoss`].
     pub(super) async fn explain(&self, request: &Request, error: Error) -> Error {
         let paths = error.status().map(|status| unknown_fields(&status.message)).unwrap_or_default();
@@ -83,15 +97,23 @@ impl Client {
     }
 }
 
+fn upgrade_advice(kind: &Kind) -> String {
+    format!("install the CRD {} that matches this binary (its `crds` command prints it)", kind.crd_name())
+}
+
+fn identify(kind: &Kind, crd: &Value) -> (String, i64) {
+    (kind.crd_name(), crd["metadata"]["generation"].as_i64().unwrap_or(0))
+}
+
 fn loss(object: String, kind: &Kind, schema: &Schema, paths: &[Path], stored: Option<StoredObject>) -> Error {
     let name = kind.crd_name();
-    let upgrade = format!("install the CRD {name} that matches this binary (its `crds` command prints it)");
+    let upgrade = upgrade_advice(kind);
     let (mut crd, mut schema_is_new) = (None, false);
     let remedy = match schema {
         Schema::Compiled => "this API server does not know it; leave it unset, or upgrade the cluster".into(),
         Schema::Unreadable => format!("{upgrade}, and check that its storage version has the field"),
         Schema::Crd(installed) => {
-            crd = Some((name.clone(), installed["metadata"]["generation"].as_i64().unwrap_or(0)));
+            crd = Some(identify(kind, installed));
             match paths.iter().find_map(|path| version_lacking(installed, kind, path)) {
                 Some(version) if version == kind.resource().version => {
                     format!("the installed schema lacks it; {upgrade}")

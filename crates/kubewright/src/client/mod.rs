@@ -12,6 +12,7 @@ mod list;
 mod loss;
 mod patch;
 mod read;
+mod repair;
 mod subresource;
 mod takeover;
 mod target;

@@ -38,7 +38,19 @@ impl Client {
             return Ok(());
         }
         let all = if current.is_cached() { self.read_whole(current).await?.managed_fields() } else { known };
-        let (earlier, mut entries): (Vec<_>, Vec<_>) = all.into_iter().partition(inherits);
+        *current = self.inherit(current, all, inherits).await?;
+        Ok(())
+    }
+
+    /// Replaces the inherited ones among `all` of the object's entries by one entry for this manager's applies.
+    pub(super) async fn inherit(
+        &self,
+        current: &Arc<Entry>,
+        all: Vec<Value>,
+        is_inherited: impl Fn(&Value) -> bool,
+    ) -> Result<Arc<Entry>, Error> {
+        let api_version = &current.kind().resource().api_version;
+        let (earlier, mut entries): (Vec<_>, Vec<_>) = all.into_iter().partition(is_inherited);
         let mut fields = Value::Null;
         earlier.iter().for_each(|managed| unite(&mut fields, &managed["fieldsV1"]));
         // A finalizer guards cleanup that is still to come, whatever the applied object says.
@@ -52,7 +64,6 @@ impl Client {
         let patch = json!({"metadata": {"managedFields": entries}});
         let patch = guard_fields(patch, &current.uid, Some(&current.resource_version()?));
         let request = Request::new(Verb::MergePatch, current.kind(), current.key.clone()).json(&patch);
-        *current = self.write(request, Some(current), Sent::Fields(&Value::Null)).await?.entry;
-        Ok(())
+        Ok(self.write(request, Some(current), Sent::Fields(&Value::Null)).await?.entry)
     }
 }

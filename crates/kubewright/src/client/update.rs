@@ -26,6 +26,8 @@ use crate::{
 pub(crate) struct StatusChange<'a> {
     pub(crate) base: &'a Value,
     pub(crate) wanted: &'a Value,
+    /// The writer's own CRD has the status subresource, so a CRD without it is outdated.
+    pub(crate) needs_subresource: bool,
     /// Adjusts the result, given the stored status.
     pub(crate) finish: &'a (dyn Fn(&Value, &mut Value) + Sync),
 }
@@ -85,7 +87,8 @@ impl Client {
         if main.gone {
             return Ok(main);
         }
-        let change = StatusChange { base: &base_status, wanted: &wanted_status, finish: &|_, _| {} };
+        let change =
+            StatusChange { base: &base_status, wanted: &wanted_status, needs_subresource: false, finish: &|_, _| {} };
         let mut status = self.write_status(main.entry.clone(), &change).await;
         // The server has not kept the first half, so its answer to the second lacks it.
         if let (true, Ok(status)) = (self.dry_run, &mut status) {
@@ -122,7 +125,7 @@ impl Client {
         self.send_difference(read, &stored, &target, subresource).await
     }
 
-    async fn read_same_revision(&self, read: &Entry) -> Result<Arc<Entry>, Error> {
+    pub(super) async fn read_same_revision(&self, read: &Entry) -> Result<Arc<Entry>, Error> {
         let whole = self.read_whole(read).await.and_then(|whole| match whole.revision == read.revision {
             true => Ok(whole),
             false => Err(Error::conflict("update", read.describe(), "the object has changed since it was read")),
@@ -155,8 +158,17 @@ impl Client {
                 continue;
             }
             let subresource = self.has_status_subresource(current.kind()).await?.then_some("status");
+            if subresource.is_none() && change.needs_subresource {
+                return Err(self.missing_status_subresource(&current).await?);
+            }
             match self.send_difference(current.clone(), &stored, &wrap(&status), subresource).await {
                 Ok(written) => return Ok(written),
+                // Either the object or the subresource has gone, and the next round tells which.
+                Err(error) if error.is_not_found() && subresource.is_some() => {
+                    retries
+                        .after(Error::conflict("patch", current.describe(), "its status subresource is gone"))
+                        .await?;
+                }
                 Err(error) => retries.after(error).await?,
             }
             current = self.reread(current.kind(), &current.key, Some(&current.uid)).await?;
@@ -164,7 +176,7 @@ impl Client {
     }
 
     /// Patches `from` into `to`, on condition that the object is still the revision `read`.
-    async fn send_difference(
+    pub(super) async fn send_difference(
         &self,
         read: Arc<Entry>,
         from: &Value,

@@ -88,11 +88,15 @@ impl Client {
                 .param("force", if request.verb == Verb::Apply && self.force { "true" } else { "" })
                 .param("dryRun", if self.dry_run { "All" } else { "" });
         }
+        tracing::debug!("sending a request to {} {}", request.verb.name(), request.describe());
         let in_flight = InFlight { client: self, request };
         let error = match self.transport().fetch(&strict).await {
             Ok(response) => return Ok((response, in_flight)),
             Err(error) => error,
         };
+        if error.is_not_found() && request.subresource.is_some() {
+            self.shared.discovery.forget(&request.kind);
+        }
         let names_other_uid = error.causes().iter().any(|cause| cause.field == "metadata.uid");
         let cache_is_right = match error.status().map(|status| status.code) {
             _ if request.verb == Verb::DeleteAll => false,

@@ -52,6 +52,7 @@ pub(super) enum Report<'a> {
 pub(crate) struct StatusRules {
     /// Whether this is the one controller that sets `observedGeneration` and `Ready=False`.
     reports: bool,
+    has_subresource: bool,
     has_observed_generation: bool,
     required: Vec<String>,
     /// The schemas of a condition's fields, or null.
@@ -59,11 +60,12 @@ pub(crate) struct StatusRules {
 }
 
 impl StatusRules {
-    pub(crate) fn new(status_schema: &Value, reports: bool) -> Self {
+    pub(crate) fn new(status_schema: &Value, has_subresource: bool, reports: bool) -> Self {
         let fields = &status_schema["properties"];
         let has_observed_generation = fields["observedGeneration"].is_object();
         Self {
             reports,
+            has_subresource,
             has_observed_generation,
             required: serde_json::from_value(status_schema["required"].clone()).unwrap_or_default(),
             condition_fields: fields["conditions"]["items"]["properties"].clone(),
@@ -216,7 +218,8 @@ impl Pass {
             report.into_iter().for_each(|report| rules.add_report(status, report, entry.generation));
             rules.tidy_conditions(stored, status);
         };
-        let change = StatusChange { base: &base, wanted: &wanted, finish: &finish };
+        let change =
+            StatusChange { base: &base, wanted: &wanted, needs_subresource: rules.has_subresource, finish: &finish };
         let write = async {
             let current = self.client.reread(entry.kind(), &entry.key, Some(&entry.uid)).await?;
             self.client.write_status(current, &change).await

@@ -1,6 +1,7 @@
 //! Pure functions on objects as JSON: no I/O, and no knowledge of Rust types past [`codec`].
 
 pub(crate) mod codec;
+pub(crate) mod collision;
 pub(crate) mod diff;
 mod lists;
 pub(crate) mod missing;

@@ -84,17 +84,23 @@ impl Comparison {
         match (desired, stored) {
             _ if desired == stored => true,
             (_, Value::Null) => self.normalised && is_zero(desired),
+            // To Go an empty text or a zero is unset, and gets the default.
+            (Value::String(_) | Value::Number(_), _) if self.normalised && is_zero(desired) => name != "replicas",
             (Value::Object(wanted), Value::Object(found)) => {
                 (!EXACT_MAPS.contains(&name) || found.keys().all(|key| wanted.contains_key(key)))
                     && wanted.iter().all(|(name, member)| self.same(name, member, &stored[name]))
             }
             (Value::Array(wanted), Value::Array(found)) => {
-                wanted.len() == found.len() && wanted.iter().zip(found).all(|(a, b)| self.same("", a, b))
+                // Admission adds its own tolerations to every Pod.
+                (wanted.len() == found.len() || (name == "tolerations" && wanted.len() < found.len()))
+                    && wanted.iter().zip(found).all(|(a, b)| self.same("", a, b))
             }
             (Value::Number(a), Value::Number(b)) => (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64(),
             (Value::String(_) | Value::Number(_), Value::String(found)) if self.normalised => {
                 let wanted = desired.as_str().map_or_else(|| desired.to_string(), String::from);
-                quantity::compare(&Quantity(wanted), &Quantity(found.clone())).is_ok_and(|order| order.is_eq())
+                // Resources are rounded up to thousandths.
+                let [wanted, found] = [wanted, found.clone()].map(|text| quantity::milli_value(&Quantity(text)).ok());
+                wanted.is_some() && wanted == found
             }
             _ => false,
         }

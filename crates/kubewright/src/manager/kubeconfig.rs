@@ -36,7 +36,8 @@ impl ClusterFlags {
             // The parser's message goes on to quote the file, credentials included.
             let cause = Failure::from(error).to_string();
             let cause = cause.lines().next().unwrap_or_default();
-            format!("cannot use kubeconfig {source}: {cause}; name a working one with --kubeconfig").into()
+            format!("cannot use kubeconfig {source}: {cause}; choose a working one with --kubeconfig and --context")
+                .into()
         })
     }
 }

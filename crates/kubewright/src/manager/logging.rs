@@ -8,8 +8,8 @@ use tracing_subscriber::EnvFilter;
 #[derive(clap::Args)]
 pub(super) struct LogFlags {
     /// The lowest level to log: debug, info, warn or error. $RUST_LOG, if set, wins [default: info]
-    #[arg(long, value_name = "LEVEL")]
-    zap_log_level: Option<Level>,
+    #[arg(long, value_name = "LEVEL", value_parser = level)]
+    zap_log_level: Option<LevelFilter>,
     /// The format of the log [default: console on a terminal, otherwise json]
     #[arg(long, value_name = "FORMAT")]
     zap_encoder: Option<Encoder>,
@@ -18,12 +18,13 @@ pub(super) struct LogFlags {
     zap_devel: Option<bool>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Level {
-    Debug,
-    Info,
-    Warn,
-    Error,
+/// To zap, a positive number is a verbosity beyond info.
+fn level(text: &str) -> Result<LevelFilter, &'static str> {
+    match text.parse::<u8>() {
+        Ok(0) => Ok(LevelFilter::INFO),
+        Ok(_) => Ok(LevelFilter::DEBUG),
+        Err(_) => text.parse().map_err(|_| "use debug, info, warn or error"),
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -36,12 +37,7 @@ impl LogFlags {
     /// Does nothing if the program has installed a subscriber of its own.
     pub(super) fn install(&self) {
         let is_devel = self.zap_devel == Some(true);
-        let level = match self.zap_log_level.unwrap_or(if is_devel { Level::Debug } else { Level::Info }) {
-            Level::Debug => LevelFilter::DEBUG,
-            Level::Info => LevelFilter::INFO,
-            Level::Warn => LevelFilter::WARN,
-            Level::Error => LevelFilter::ERROR,
-        };
+        let level = self.zap_log_level.unwrap_or(if is_devel { LevelFilter::DEBUG } else { LevelFilter::INFO });
         // kube logs every failed request without naming it; the SDK reports the ones that matter.
         let quiet = "kube_client::client::builder=off,hyper_util=error,rustls=error,tower=error";
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("{level},{quiet}")));

@@ -106,7 +106,8 @@ impl Parts {
         for (kind, plan) in self.controllers {
             let rules = match self.crds.iter().find(|crd| crd.kind.same_version(&kind)) {
                 Some(crd) => {
-                    StatusRules::new(&crd.status_schema()?, !reported.iter().any(|other| other.same_objects(&kind)))
+                    let (schema, is_subresource) = crd.status()?;
+                    StatusRules::new(&schema, is_subresource, !reported.iter().any(|other| other.same_objects(&kind)))
                 }
                 None => StatusRules::default(),
             };

@@ -43,9 +43,10 @@ impl DeclaredCrd {
         })
     }
 
-    pub(crate) fn status_schema(&self) -> Result<Value, Error> {
-        let schema =
-            self.definition()?.spec.versions.into_iter().find_map(|version| version.schema?.open_api_v3_schema);
-        Ok(json!(schema.and_then(|schema| schema.properties?.remove("status"))))
+    /// The schema of the status, or null, and whether it is a subresource.
+    pub(crate) fn status(&self) -> Result<(Value, bool), Error> {
+        let version = self.definition()?.spec.versions.into_iter().next().unwrap_or_default();
+        let schema = version.schema.and_then(|schema| schema.open_api_v3_schema?.properties?.remove("status"));
+        Ok((json!(schema), version.subresources.is_some_and(|subresources| subresources.status.is_some())))
     }
 }

@@ -235,3 +235,84 @@ async fn the_reconciled_object_is_not_brought_back_by_its_name() -> TestResult {
     })
     .await
 }
+
+#[tokio::test]
+async fn an_outside_edit_that_makes_the_merge_invalid_is_undone_and_nothing_else_is() -> TestResult {
+    let world = World::new().await?;
+    let (client, mut desired) = (world.client(), json!(deployment()));
+    let container = "/spec/template/spec/containers/0";
+    desired["spec"]["template"]["spec"]["containers"][0]["ports"][0]["name"] = json!("http");
+    let applied = client.apply(typed::<Deployment>(desired.clone())).await?;
+    let theirs = json!([
+        {"op": "replace", "path": format!("{container}/ports/0/containerPort"), "value": 81},
+        {"op": "add", "path": format!("{container}/ports/-"), "value": {"name": "debug", "containerPort": 9}},
+        {"op": "replace", "path": format!("{container}/env/1"), "value": {"name": "POD", "value": "fixed"}},
+        {"op": "add", "path": format!("{container}/env/-"), "value": {"name": "THEIRS", "value": "1"}},
+    ]);
+    world.user.patch(&applied, Patch::Json(theirs)).await?;
+
+    let mut invalid = desired.clone();
+    invalid["spec"]["replicas"] = json!(-1);
+    invalid["spec"]["template"]["spec"]["containers"][0]["env"][1]["value"] = json!("both");
+    let edited = world.stored::<Deployment>("web").await;
+    assert!(client.apply(typed::<Deployment>(invalid)).await.is_err());
+    assert_eq!(world.stored::<Deployment>("web").await, edited);
+
+    desired["spec"]["strategy"] = json!({"type": "Recreate"});
+    assert_eq!(client.apply(typed::<Deployment>(desired.clone())).await?.outcome(), Outcome::Updated);
+    let stored = world.stored::<Deployment>("web").await;
+    let at = |path: &str| stored.pointer(&format!("{container}/{path}")).cloned().unwrap_or_default();
+    let found = ["ports/0/containerPort", "ports/1/name", "ports/2", "env/1/value", "env/2/name"].map(at);
+    assert_eq!(json!(found), json!([80, "debug", null, null, "THEIRS"]));
+    assert_eq!(stored["spec"]["strategy"], json!({"type": "Recreate"}));
+    assert!(!stored.to_string().contains("kubewright-repair"));
+    assert_says(logs(), &["WARN", "reset", "env[1].value"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_service_account_that_is_no_longer_wanted_is_removed() -> TestResult {
+    let world = World::new().await?;
+    let mut privileged = json!(deployment());
+    privileged["spec"]["template"]["spec"]["serviceAccountName"] = json!("admin");
+    world.client().apply(typed::<Deployment>(privileged)).await?;
+    assert!(!json!(*world.client().apply(deployment()).await?).to_string().contains("admin"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn values_that_the_server_fills_in_rounds_or_extends_cause_no_write_after_a_restart() -> TestResult {
+    let world = World::new().await?;
+    let container = json!({
+        "name": "a", "image": "a", "imagePullPolicy": "", "resources": {"requests": {"cpu": "0.0001", "memory": "1e9"}},
+        "livenessProbe": {"exec": {"command": ["true"]}, "timeoutSeconds": 0},
+    });
+    let role = json!({"apiGroup": "", "kind": "Role", "name": "a"});
+    let objects = [
+        json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [container], "tolerations": [{"key": "a"}]}}),
+        json!({"apiVersion": "v1", "kind": "Service", "spec": {"clusterIP": "", "ports": [{"port": 80}]}}),
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "roleRef": role}),
+    ];
+    for mut object in objects {
+        object["metadata"] = json!({"name": "a"});
+        for _restart in 0..2 {
+            world.client().apply(typed::<kube::core::DynamicObject>(object.clone())).await?;
+        }
+    }
+    assert_eq!(world.tap.writes(), ["PATCH pods/a", "PATCH services/a", "PATCH rolebindings/a"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_object_that_the_server_cannot_read_is_a_terminal_failure() -> TestResult {
+    let world = World::new().await?;
+    let mistakes =
+        [json!({"resources": {"limits": {"memory": "1GB"}}}), json!({"env": [{"name": "A"}, {"name": "A"}]})];
+    for mistake in mistakes {
+        let mut desired = json!(deployment());
+        json_patch::merge(&mut desired["spec"]["template"]["spec"]["containers"][0], &mistake);
+        let failure = Failure::from(world.client().apply(typed::<Deployment>(desired)).await.unwrap_err());
+        assert!(failure.is_terminal(), "{failure}");
+    }
+    Ok(())
+}

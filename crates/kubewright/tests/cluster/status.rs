@@ -239,3 +239,27 @@ async fn required_status_fields_neither_stop_a_pass_nor_overwrite_another_writer
     assert_eq!(stored["status"], json!({"observedGeneration": 1, "ours": 9, "theirs": 7}));
     Ok(())
 }
+
+#[derive(Clone, Debug, kube::CustomResource, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "plain.example.com", version = "v1", kind = "Sprocket", namespaced, status = "WidgetStatus")]
+struct SprocketSpec {}
+
+#[tokio::test]
+async fn a_crd_that_loses_its_status_subresource_is_named_and_the_status_follows_its_return() -> TestResult {
+    let world = World::new().await?;
+    let controller = Controller::new("sprocket", async |_: Arc<Sprocket>, _| Ok(Action::done()));
+    let operator = Operator::new("test").crd(Crd::<Sprocket>::new()).controller(controller);
+    let (right, mut outdated) = (operator.crds()?, operator.crds()?);
+    outdated[0].spec.versions[0].subresources = None;
+    world.cluster.install_crds(right.clone()).await?;
+    let _running = world.start(operator).await?;
+    world.user.create(Sprocket::new("early", SprocketSpec {})).await?;
+    world.when::<Sprocket>("early", |sprocket| sprocket["status"]["observedGeneration"] == 1).await;
+
+    world.cluster.install_crds(outdated).await?;
+    world.user.create(Sprocket::new("late", SprocketSpec {})).await?;
+    until("it is logged", async || logs().contains("the installed CRD has no status subresource")).await;
+    world.cluster.install_crds(right).await?;
+    world.when::<Sprocket>("late", |sprocket| sprocket["status"]["observedGeneration"] == 1).await;
+    Ok(())
+}
