@@ -1,9 +1,15 @@
-//! Keeps recently read objects decoded, within a budget of bytes.
+//! Keeps objects decoded that are read repeatedly, within a budget of bytes.
+//!
+//! An object that is read once, as in most passes, is not kept: its memory is then reused while the
+//! processor still has it cached, and a scan does not push out what is really in use.
 
 use std::{
     any::Any,
     collections::VecDeque,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::Mutex;
@@ -15,7 +21,11 @@ const EXPANSION: usize = 6;
 
 /// The decoded forms of one entry, one per Rust type that has read it.
 #[derive(Default)]
-pub(super) struct Forms(Mutex<Option<Box<Form>>>);
+pub(super) struct Forms {
+    kept: Mutex<Option<Box<Form>>>,
+    /// The budget's clock when the entry was last decoded, or 0.
+    decoded_at: AtomicU32,
+}
 
 struct Form {
     value: Arc<dyn Any + Send + Sync>,
@@ -25,7 +35,7 @@ struct Form {
 
 impl Forms {
     pub(super) fn get<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
-        let mut forms = self.0.lock();
+        let mut forms = self.kept.lock();
         let first = forms.as_mut()?;
         first.read_again = true;
         let mut all = std::iter::successors(Some(&**first), |form| form.next.as_deref());
@@ -33,13 +43,13 @@ impl Forms {
     }
 
     fn add(&self, value: Arc<dyn Any + Send + Sync>) {
-        let mut forms = self.0.lock();
+        let mut forms = self.kept.lock();
         *forms = Some(Box::new(Form { value, read_again: false, next: forms.take() }));
     }
 
     /// Drops the forms unless they were read since the last call, and says whether they stay.
     fn survives(&self) -> bool {
-        let mut forms = self.0.lock();
+        let mut forms = self.kept.lock();
         let _evicted = forms.take_if(|form| !std::mem::take(&mut form.read_again));
         forms.is_some()
     }
@@ -48,6 +58,8 @@ impl Forms {
 /// Evicts by the clock algorithm: oldest first, with a second chance for what was read again.
 pub(super) struct Budget {
     limit: Option<usize>,
+    /// Counts the kilobytes decoded, and may wrap.
+    clock: AtomicU32,
     ring: Mutex<Ring>,
 }
 
@@ -59,16 +71,16 @@ struct Ring {
 
 impl Budget {
     pub(super) fn new(limit: Option<usize>) -> Self {
-        Self { limit, ring: Mutex::default() }
+        Self { limit, clock: AtomicU32::new(1), ring: Mutex::default() }
     }
 
-    pub(super) fn keep<T: Send + Sync + 'static>(&self, entry: &Arc<Entry>, value: &Arc<T>, json_bytes: usize) {
-        self.keep_any(entry, value.clone(), size_of::<T>() + json_bytes * EXPANSION);
-    }
-
-    fn keep_any(&self, entry: &Arc<Entry>, value: Arc<dyn Any + Send + Sync>, weight: usize) {
+    /// Keeps `value` if the entry was decoded so recently that it would still have been here.
+    pub(super) fn offer(&self, entry: &Arc<Entry>, value: Arc<dyn Any + Send + Sync>, json_bytes: usize) {
         let Some(limit) = self.limit else { return entry.forms.add(value) };
-        if weight > limit {
+        let weight = size_of_val(&*value) + json_bytes * EXPANSION;
+        let now = self.clock.fetch_add(weight.div_ceil(1024) as u32, Relaxed);
+        let before = entry.forms.decoded_at.swap(now, Relaxed);
+        if before == 0 || now.wrapping_sub(before) as usize > limit / 1024 || weight > limit {
             return;
         }
         let mut ring = self.ring.lock();

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Error, Kind, ObjectKey,
-    json::codec::{self, Mismatch},
+    json::{Mismatch, codec},
     support::fingerprint,
     wire::Skim,
 };
@@ -173,9 +173,9 @@ impl Entry {
         if let Some(known) = self.forms.get() {
             return Ok(known);
         }
-        let value = Arc::new(self.parse()?);
+        let value = Arc::<T>::new(self.parse()?);
         if let Some(budget) = &self.origin.budget {
-            budget.keep(self, &value, self.object_end as usize);
+            budget.offer(self, value.clone(), self.object_end as usize);
         }
         Ok(value)
     }
@@ -196,7 +196,7 @@ impl Entry {
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         let result = match self.body.text().get(..self.object_end as usize) {
             Some(json) if !json.is_empty() => codec::decode(json),
-            _ => Err(Mismatch { path: ".".into(), cause: format!("it is larger than {} MiB", MAX_OBJECT >> 20) }),
+            _ => Err(Mismatch::whole(format!("it is larger than {} MiB", MAX_OBJECT >> 20))),
         };
         result.map_err(|Mismatch { path, cause }| {
             // serde quotes the value that it could not use.

@@ -3,8 +3,7 @@
 use std::sync::{Arc, atomic::AtomicBool};
 
 use parking_lot::{Mutex, RwLock};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+
 use tokio::sync::{Notify, watch};
 
 use super::{
@@ -224,22 +223,17 @@ impl Store {
 
     /// Appends the managedFields entries of this operator's own managers.
     fn append_ownership(&self, skim: &Skim<'_>, text: &mut String) {
-        #[derive(Deserialize)]
-        struct Head {
-            manager: String,
-            subresource: Option<String>,
-        }
         let managers = &self.settings.managers;
-        let Some(json) = skim.meta("managedFields").filter(|json| managers.iter().any(|name| json.contains(name)))
-        else {
+        if managers.is_empty() {
             return;
-        };
+        }
         let is_ours = |entry: &&str| {
-            serde_json::from_str::<Head>(entry)
-                .is_ok_and(|head| head.subresource.is_none() && managers.contains(&head.manager))
+            let is_named = |entry: &Skim<'_>| managers.iter().any(|name| entry.text("manager") == *name);
+            Skim::parse(entry).is_ok_and(|entry| is_named(&entry) && entry.member("subresource").is_none())
         };
-        let entries = serde_json::from_str::<Vec<&RawValue>>(json).unwrap_or_default();
-        let ours: Vec<_> = entries.into_iter().map(RawValue::get).filter(is_ours).collect();
-        text.extend(["[", &ours.join(","), "]"]);
+        let ours: Vec<_> = skim.managed_fields().into_iter().filter(is_ours).collect();
+        if !ours.is_empty() {
+            text.extend(["[", &ours.join(","), "]"]);
+        }
     }
 }

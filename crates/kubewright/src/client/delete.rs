@@ -4,7 +4,7 @@ use std::future::IntoFuture;
 
 use futures::future::BoxFuture;
 use kube::core::params::{DeleteParams, Preconditions, PropagationPolicy};
-use serde::Deserialize;
+
 use serde_json::{Value, json};
 
 use super::{Client, access::Need, list::Selecting, target::Target, write::is_released};
@@ -172,11 +172,6 @@ impl DeleteAll {
     }
 
     async fn send(self) -> Result<usize, Error> {
-        #[derive(Deserialize)]
-        struct Reply<'a> {
-            #[serde(borrow)]
-            items: Option<Vec<Skim<'a>>>,
-        }
         let (client, request) = self.selection.into_request(Verb::DeleteAll, Need::Write)?;
         if request.kind.is_namespaced() && request.key.namespace().is_none() {
             return Err(Error::invalid(
@@ -190,8 +185,8 @@ impl DeleteAll {
         let request = request.json(&options);
         // The reply shows the objects as they were before, so the guard is left to raise a doubt.
         let (response, _in_flight) = client.send(&request).await?;
-        let reply: Reply<'_> = serde_json::from_str(&response.text).map_err(|error| request.failed(error))?;
-        let items = reply.items.unwrap_or_default();
+        let items =
+            Skim::parse(&response.text).and_then(|reply| reply.items()).map_err(|error| request.failed(error))?;
         // The later removal of an object that lingers is news, and must cause a pass.
         let gone = items.iter().filter(|item| !lingers && is_released(&request.kind, item));
         gone.for_each(|item| client.journal_stamp(Entry::removal_stamp(&item.meta_text("uid"))));

@@ -3,7 +3,7 @@
 use std::{ops::Deref, sync::Arc};
 
 use kube::core::object::HasStatus;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{State, status::StatusBuffer};
 use crate::{
@@ -98,7 +98,7 @@ impl<K: Object, S: Send + Sync + 'static> Context<K, S> {
         let read = self.object.status();
         let start = || read.cloned().unwrap_or_default();
         let before = self.pass.status.begin(read.is_none(), || codec::encode(&start()));
-        let mut status = K::Status::deserialize(&before).unwrap_or_else(|_| start());
+        let mut status = codec::decode(&before.to_string()).unwrap_or_else(|_| start());
         let result = change(&mut status);
         self.pass.status.commit(&before, codec::encode(&status));
         result

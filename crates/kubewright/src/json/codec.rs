@@ -5,54 +5,32 @@ use std::panic::catch_unwind;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
+use super::mismatch::{Mismatch, depth};
 use crate::support::panic_text;
 
 const MAX_DEPTH: usize = 256;
 
-/// Where and why decoding failed.
-#[derive(Debug)]
-pub(crate) struct Mismatch {
-    pub(crate) path: String,
-    pub(crate) cause: String,
-}
-
 pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Mismatch> {
     // `Deserialize` may be the author's own code, and this runs in the tasks that all objects share.
-    catch_unwind(|| serde_json::from_str(json).or_else(|_| decode_with_path(json))).unwrap_or_else(|panic| {
-        Err(Mismatch { path: ".".into(), cause: format!("its type panicked: {}", panic_text(&*panic)) })
-    })
-}
-
-/// The slow way, which tracks the path and goes deeper than serde_json's own 128 levels.
-#[cold]
-fn decode_with_path<T: DeserializeOwned>(json: &str) -> Result<T, Mismatch> {
-    if depth(json) > MAX_DEPTH {
-        return Err(Mismatch { path: ".".into(), cause: format!("it is nested more than {MAX_DEPTH} levels deep") });
-    }
-    let mut reader = serde_json::Deserializer::from_str(json);
-    reader.disable_recursion_limit();
-    serde_path_to_error::deserialize(&mut reader).map_err(|error| {
-        // Lines and columns of the cached bytes mean nothing to a reader.
-        let cause = error.inner().to_string();
-        let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
-        Mismatch { path: error.path().to_string(), cause: cause.into() }
-    })
-}
-
-fn depth(json: &str) -> usize {
-    let (mut depth, mut deepest, mut in_string, mut escaped) = (0usize, 0, false, false);
-    for byte in json.bytes() {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
-            _ => {}
+    let attempt = || match read(json, false) {
+        Err(_) if depth(json) > MAX_DEPTH => {
+            Err(Mismatch::whole(format!("it is nested more than {MAX_DEPTH} levels deep")))
         }
-        deepest = deepest.max(depth);
+        Err(_) => read(json, true).map_err(|error| Mismatch::locate(json, &error, &|json| read::<T>(json, true).err())),
+        Ok(value) => Ok(value),
+    };
+    catch_unwind(attempt)
+        .unwrap_or_else(|panic| Err(Mismatch::whole(format!("its type panicked: {}", panic_text(&*panic)))))
+}
+
+/// The only place where a type is decoded, so that its `Deserialize` code is compiled once.
+#[inline(never)]
+fn read<T: DeserializeOwned>(json: &str, is_depth_checked: bool) -> Result<T, serde_json::Error> {
+    let mut reader = serde_json::Deserializer::from_str(json);
+    if is_depth_checked {
+        reader.disable_recursion_limit();
     }
-    deepest
+    T::deserialize(&mut reader)
 }
 
 /// `value` as JSON in which `None` is absent, so that a null is always data.
@@ -66,7 +44,7 @@ pub(crate) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<Value
         let everything = bare.clone();
         remove_shared_nulls(&mut bare, &everything);
         // A type that cannot do without some null keeps them all.
-        if let Ok(restored) = serde_json::from_value::<T>(bare).and_then(serde_json::to_value) {
+        if let Ok(Ok(restored)) = decode::<T>(&bare.to_string()).map(|restored| serde_json::to_value(&restored)) {
             remove_shared_nulls(&mut json, &restored);
         }
     }
@@ -120,6 +98,40 @@ mod tests {
         let mismatch = decode::<Vec<Chart>>(r#"[{"size":300,"values":1}]"#).unwrap_err();
         assert_eq!(mismatch.path, "[0].size");
         assert_eq!(mismatch.cause, "invalid value: integer `300`, expected u8");
+    }
+
+    #[test]
+    fn the_path_is_exact_for_every_way_of_failing() {
+        use k8s_openapi::api::core::v1::Pod;
+        let cases = [
+            (
+                json!({"spec": {"containers": [{"name": "a"}, {"name": "}", "stdin": "\""}]}}),
+                "spec.containers[1].stdin",
+            ),
+            (json!({"spec": {"containers": {"a": 1}, "hostIPC": true}}), "spec.containers"),
+            (json!({"spec": {"containers": [[]]}}), "spec.containers[0]"),
+            (json!({"metadata": {"labels": {"a.b": 1, "c": "d"}}}), r#"metadata.labels["a.b"]"#),
+            (json!({"metadata": {"creationTimestamp": "today", "name": "a"}}), "metadata.creationTimestamp"),
+            (json!({"metadata": {"creationTimestamp": "today"}}), "metadata.creationTimestamp"),
+        ];
+        for (pod, path) in cases {
+            for text in [pod.to_string(), format!("{pod:#}")] {
+                assert_eq!(decode::<Pod>(&text).unwrap_err().path, path, "{text}");
+            }
+        }
+        let lacking = decode::<Vec<Chart>>(r#"[{"size":1,"values":1},{"values":{"a":1}}]"#).unwrap_err();
+        assert_eq!((&*lacking.path, &*lacking.cause), ("[1]", "missing field `size`"));
+        #[derive(Debug, Deserialize)]
+        #[serde(try_from = "Vec<u8>")]
+        struct Never;
+        impl TryFrom<Vec<u8>> for Never {
+            type Error = &'static str;
+            fn try_from(_: Vec<u8>) -> Result<Self, &'static str> {
+                Err("never")
+            }
+        }
+        assert_eq!(decode::<Vec<Vec<Never>>>("[[],[[1]]]").unwrap_err().path, "[1][0]");
+        assert_eq!(decode::<Vec<Never>>("[[1],[2]]").unwrap_err().path, "[0]");
     }
 
     #[test]

@@ -4,6 +4,7 @@ pub(crate) mod codec;
 pub(crate) mod collision;
 pub(crate) mod diff;
 mod lists;
+mod mismatch;
 pub(crate) mod missing;
 pub(crate) mod ownership;
 mod path;
@@ -13,6 +14,7 @@ pub(crate) mod samples;
 
 use serde_json::Value;
 
+pub(crate) use mismatch::Mismatch;
 pub(crate) use path::{Path, Step};
 
 /// Metadata that the server maintains, whatever a client sends.

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, stderr};
 
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 #[derive(clap::Args)]
 pub(super) struct LogFlags {
@@ -39,14 +39,20 @@ impl LogFlags {
         let is_devel = self.zap_devel == Some(true);
         let level = self.zap_log_level.unwrap_or(if is_devel { LevelFilter::DEBUG } else { LevelFilter::INFO });
         // kube logs every failed request without naming it; the SDK reports the ones that matter.
-        let quiet = "kube_client::client::builder=off,hyper_util=error,rustls=error,tower=error";
-        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("{level},{quiet}")));
+        let quiet = [("hyper_util", LevelFilter::ERROR), ("rustls", LevelFilter::ERROR), ("tower", LevelFilter::ERROR)];
+        let filter = Targets::new().with_default(level).with_targets(quiet);
+        let filter = filter.with_target("kube_client::client::builder", LevelFilter::OFF);
+        let chosen = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty()).and_then(|text| text.parse().ok());
+        let registry = tracing_subscriber::registry().with(chosen.unwrap_or(filter));
+
         let is_terminal = stderr().is_terminal();
-        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_target(false);
-        let _ = match self.zap_encoder.unwrap_or(if is_devel || is_terminal { Encoder::Console } else { Encoder::Json })
-        {
-            Encoder::Console => logs.with_ansi(is_terminal && std::env::var_os("NO_COLOR").is_none()).try_init(),
-            Encoder::Json => logs.json().flatten_event(true).with_span_list(false).try_init(),
+        let logs = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
+        let default = if is_devel || is_terminal { Encoder::Console } else { Encoder::Json };
+        let _ = match self.zap_encoder.unwrap_or(default) {
+            Encoder::Console => {
+                registry.with(logs.with_ansi(is_terminal && std::env::var_os("NO_COLOR").is_none())).try_init()
+            }
+            Encoder::Json => registry.with(logs.json().flatten_event(true).with_span_list(false)).try_init(),
         };
     }
 }

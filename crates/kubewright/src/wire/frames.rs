@@ -2,15 +2,18 @@
 
 use std::error::Error;
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
-use super::Skim;
+use super::{
+    Skim,
+    scan::{Scanner, Stop},
+};
 
 /// The most that is buffered for one object. Objects past the smaller limit of an entry are
 /// reported one by one; past this one the response is given up.
 pub(super) const MAX_FRAME: usize = 64 << 20;
 /// An item cut off by the end of the buffer is read twice, so wait for many items.
-const MIN_BATCH: usize = 128 << 10;
+const MIN_BATCH: usize = 64 << 10;
 
 type Fault = Box<dyn Error + Send + Sync>;
 
@@ -21,16 +24,12 @@ fn check_size(buffer: &[u8]) -> Result<(), Fault> {
     Ok(())
 }
 
-#[derive(Deserialize)]
 pub(crate) struct Event<'a> {
-    #[serde(rename = "type")]
     pub(crate) action: Action,
-    #[serde(borrow)]
     pub(crate) object: Skim<'a>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Action {
     Added,
     Modified,
@@ -41,7 +40,24 @@ pub(crate) enum Action {
 
 impl<'a> Event<'a> {
     pub(crate) fn parse(line: &'a [u8]) -> Result<Self, Fault> {
-        Ok(serde_json::from_str(str::from_utf8(line)?)?)
+        let (mut scanner, mut action, mut object) = (Scanner::new(str::from_utf8(line)?), "", None);
+        scanner.expect(b'{')?;
+        while let Some(name) = scanner.name()? {
+            match name {
+                "type" => action = scanner.value()?,
+                "object" => object = Some(Skim::read(&mut scanner)?),
+                _ => _ = scanner.value()?,
+            }
+        }
+        let action = match action.trim_matches('"') {
+            "ADDED" => Action::Added,
+            "MODIFIED" => Action::Modified,
+            "DELETED" => Action::Deleted,
+            "BOOKMARK" => Action::Bookmark,
+            "ERROR" => Action::Error,
+            _ => return Err(Stop::Malformed.into()),
+        };
+        Ok(Self { action, object: object.ok_or(Stop::Malformed)? })
     }
 }
 
@@ -58,16 +74,17 @@ impl LineReader {
         mut on_line: impl FnMut(&[u8]) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         while let Some(end) = memchr::memchr(b'\n', chunk) {
-            let mut joined = std::mem::take(&mut self.unfinished);
-            let line = if joined.is_empty() {
+            let line = if self.unfinished.is_empty() {
                 &chunk[..end]
             } else {
-                joined.extend_from_slice(&chunk[..end]);
-                &joined
+                self.unfinished.extend_from_slice(&chunk[..end]);
+                &self.unfinished
             };
             if !line.trim_ascii().is_empty() {
                 on_line(line)?;
             }
+            self.unfinished.clear();
+            self.unfinished.shrink_to(MIN_BATCH);
             chunk = &chunk[end + 1..];
         }
         self.unfinished.extend_from_slice(chunk);
@@ -118,62 +135,45 @@ impl PageReader {
     }
 
     fn read(&mut self, on_item: &mut dyn FnMut(Skim<'_>)) -> Result<(), Fault> {
-        let mut buffer = std::mem::take(&mut self.buffer);
-        // Stopping at a brace never cuts a character or a number in two.
-        let end = memchr::memrchr(b'}', &buffer).map_or(0, |at| at + 1);
-        let mut text = str::from_utf8(&buffer[..end])?;
-        while let Some(rest) = self.step(text, on_item)? {
-            text = rest;
+        // Stopping at a brace never cuts a character in two.
+        let end = memchr::memrchr(b'}', &self.buffer).map_or(0, |at| at + 1);
+        let (mut scanner, mut used) = (Scanner::new(str::from_utf8(&self.buffer[..end])?), 0);
+        while self.place != Place::End {
+            match self.place.step(&mut scanner, &mut self.page, on_item) {
+                Ok(place) => (self.place, used) = (place, scanner.position()),
+                Err(Stop::CutOff) => break,
+                Err(malformed) => return Err(malformed.into()),
+            }
         }
-        let used = end - text.len();
-        buffer.drain(..used);
-        (self.left, self.buffer) = (buffer.len(), buffer);
+        self.buffer.drain(..used);
+        self.left = self.buffer.len();
         Ok(())
-    }
-
-    /// Reads one bracket, member or item, and returns what follows; `None` if it needs more text.
-    fn step<'a>(&mut self, text: &'a str, on_item: &mut dyn FnMut(Skim<'_>)) -> Result<Option<&'a str>, Fault> {
-        let text = text.trim_start_matches([',', ' ', '\t', '\r', '\n']);
-        let (place, rest) = match (&self.place, text.as_bytes().first()) {
-            (Place::End, _) | (_, None) => return Ok(None),
-            (Place::Start, Some(b'{')) | (Place::Items, Some(b']')) => (Place::Members, &text[1..]),
-            (Place::Start, _) => return Err("the response is not a JSON list".into()),
-            (Place::Members, Some(b'}')) => (Place::End, &text[1..]),
-            (Place::Members, _) => return self.member(text),
-            (Place::Items, _) => {
-                let Some((item, rest)) = value(text)? else { return Ok(None) };
-                on_item(item);
-                (Place::Items, rest)
-            }
-        };
-        self.place = place;
-        Ok(Some(rest))
-    }
-
-    fn member<'a>(&mut self, text: &'a str) -> Result<Option<&'a str>, Fault> {
-        let Some((name, rest)) = value::<String>(text)? else { return Ok(None) };
-        let rest = rest.trim_start_matches([':', ' ', '\t', '\r', '\n']);
-        Ok(match (name.as_str(), rest.strip_prefix('[')) {
-            ("items", Some(rest)) => {
-                self.place = Place::Items;
-                Some(rest)
-            }
-            ("metadata", _) => value(rest)?.map(|(page, rest)| {
-                self.page = page;
-                rest
-            }),
-            _ => value::<IgnoredAny>(rest)?.map(|(_, rest)| rest),
-        })
     }
 }
 
-/// The value that `text` starts with and what follows it; `None` if it is cut off.
-fn value<'a, T: Deserialize<'a>>(text: &'a str) -> Result<Option<(T, &'a str)>, Fault> {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter();
-    match values.next() {
-        Some(Ok(value)) => Ok(Some((value, &text[values.byte_offset()..]))),
-        Some(Err(error)) if !error.is_eof() => Err(error.into()),
-        _ => Ok(None),
+impl Place {
+    /// Reads one bracket, member or item, and returns where that leads.
+    fn step(
+        &self,
+        scanner: &mut Scanner<'_>,
+        page: &mut Page,
+        on_item: &mut dyn FnMut(Skim<'_>),
+    ) -> Result<Self, Stop> {
+        match self {
+            Self::Start => scanner.expect(b'{')?,
+            Self::Items if scanner.takes(b']')? => {}
+            Self::Items => {
+                on_item(Skim::read(scanner)?);
+                return Ok(Self::Items);
+            }
+            Self::Members | Self::End => match scanner.name()? {
+                None => return Ok(Self::End),
+                Some("items") if scanner.takes(b'[')? => return Ok(Self::Items),
+                Some("metadata") => *page = serde_json::from_str(scanner.value()?).map_err(|_| Stop::Malformed)?,
+                Some(_) => _ = scanner.value()?,
+            },
+        }
+        Ok(Self::Members)
     }
 }
 

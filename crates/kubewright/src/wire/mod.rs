@@ -2,6 +2,7 @@
 
 pub(crate) mod frames;
 mod request;
+mod scan;
 mod skim;
 mod transport;
 

@@ -1,10 +1,8 @@
 //! One pass over an object's JSON that finds its top-level and metadata members, without decoding them.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
-
+use super::scan::{Scanner, Stop};
 use crate::{Kind, ObjectKey};
 
 /// A member's name, without its quotes, and its value as JSON text.
@@ -17,8 +15,35 @@ pub(crate) struct Skim<'a> {
 }
 
 impl<'a> Skim<'a> {
-    pub(crate) fn parse(json: &'a str) -> Result<Self, serde_json::Error> {
-        serde_json::from_str(json)
+    pub(crate) fn parse(json: &'a str) -> Result<Self, Stop> {
+        Self::read(&mut Scanner::new(json))
+    }
+
+    pub(super) fn read(scanner: &mut Scanner<'a>) -> Result<Self, Stop> {
+        let mut skim = Self { members: Vec::with_capacity(8), metadata: Vec::with_capacity(16) };
+        scanner.expect(b'{')?;
+        while let Some(name) = scanner.name()? {
+            if name != "metadata" {
+                skim.members.push((name, scanner.value()?));
+            } else if scanner.takes(b'{')? {
+                while let Some(name) = scanner.name()? {
+                    skim.metadata.push((name, scanner.value()?));
+                }
+            } else {
+                scanner.value()?;
+            }
+        }
+        Ok(skim)
+    }
+
+    /// The items of a list that is at hand whole.
+    pub(crate) fn items(&self) -> Result<Vec<Skim<'a>>, Stop> {
+        elements(self.member("items").unwrap_or("[]"), Self::read)
+    }
+
+    /// The entries of `metadata.managedFields`, as JSON text.
+    pub(crate) fn managed_fields(&self) -> Vec<&'a str> {
+        elements(self.meta("managedFields").unwrap_or("[]"), Scanner::value).unwrap_or_default()
     }
 
     /// A top-level member other than `metadata`, as JSON text.
@@ -33,11 +58,12 @@ impl<'a> Skim<'a> {
 
     /// A string member of `metadata`, or "".
     pub(crate) fn meta_text(&self, name: &str) -> Cow<'a, str> {
-        let json = self.meta(name).unwrap_or("");
-        match json.strip_prefix('"').and_then(|json| json.strip_suffix('"')) {
-            Some(plain) if !plain.contains('\\') => plain.into(),
-            _ => serde_json::from_str::<String>(json).unwrap_or_default().into(),
-        }
+        unquoted(self.meta(name))
+    }
+
+    /// A top-level string member, or "".
+    pub(crate) fn text(&self, name: &str) -> Cow<'a, str> {
+        unquoted(self.member(name))
     }
 
     pub(crate) fn key(&self) -> ObjectKey {
@@ -71,47 +97,25 @@ impl<'a> Skim<'a> {
     }
 }
 
+fn unquoted(json: Option<&str>) -> Cow<'_, str> {
+    let Some(json) = json else { return "".into() };
+    match json.strip_prefix('"').and_then(|json| json.strip_suffix('"')) {
+        Some(plain) if !plain.contains('\\') => plain.into(),
+        _ => serde_json::from_str::<String>(json).unwrap_or_default().into(),
+    }
+}
+
 fn find<'a>(members: &[Member<'a>], wanted: &str) -> Option<&'a str> {
     members.iter().find(|(name, value)| *name == wanted && *value != "null").map(|(_, value)| *value)
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for Skim<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members { top_level: true })
+fn elements<'a, T>(list: &'a str, read: impl Fn(&mut Scanner<'a>) -> Result<T, Stop>) -> Result<Vec<T>, Stop> {
+    let (mut scanner, mut elements) = (Scanner::new(list), Vec::new());
+    scanner.expect(b'[')?;
+    while !scanner.takes(b']')? {
+        elements.push(read(&mut scanner)?);
     }
-}
-
-struct Members {
-    top_level: bool,
-}
-
-struct Metadata<'a>(Vec<Member<'a>>);
-
-impl<'de> Deserialize<'de> for Metadata<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(deserializer.deserialize_map(Members { top_level: false })?.members))
-    }
-}
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Skim<'de>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a Kubernetes object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Skim<'de>, A::Error> {
-        let mut skim = Skim { members: Vec::with_capacity(12), metadata: Vec::new() };
-        while let Some(quoted) = map.next_key::<&RawValue>()? {
-            match &quoted.get()[1..quoted.get().len() - 1] {
-                "metadata" if self.top_level => {
-                    skim.metadata = map.next_value::<Option<Metadata<'_>>>()?.map(|found| found.0).unwrap_or_default();
-                }
-                name => skim.members.push((name, map.next_value::<&RawValue>()?.get())),
-            }
-        }
-        Ok(skim)
-    }
+    Ok(elements)
 }
 
 #[cfg(test)]

@@ -152,7 +152,7 @@ async fn an_object_past_the_size_limit_is_refused_alone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn decoded_objects_are_kept_only_within_the_budget() {
+async fn only_objects_that_are_read_again_stay_decoded_and_only_within_the_budget() {
     let (mut script, running) = Script::start().await;
     let stream = script.expect("sendInitialEvents").await;
     for number in 0..200 {
@@ -161,7 +161,15 @@ async fn decoded_objects_are_kept_only_within_the_budget() {
         stream.event("ADDED", object);
     }
     stream.event("BOOKMARK", closing_bookmark("7"));
-    let maps = running.client().list::<ConfigMap>().await.unwrap();
-    let kept = maps.iter().filter(|map| Arc::strong_count(map) > 1).count();
-    assert!((10..20).contains(&kept), "{kept}");
+    let is_kept = |map: &Arc<ConfigMap>| Arc::strong_count(map) > 1;
+    for _scan in 0..2 {
+        assert!(!running.client().list::<ConfigMap>().await.unwrap().iter().any(is_kept));
+    }
+    let mut maps = Vec::new();
+    for number in 0..200 {
+        running.client().get::<ConfigMap>(number.to_string()).await.unwrap();
+        maps.push(running.client().get::<ConfigMap>(number.to_string()).await.unwrap());
+    }
+    let kept = maps.iter().filter(|map| is_kept(map)).count();
+    assert!((10..20).contains(&kept) && is_kept(&maps[199]), "{kept}");
 }

@@ -2,6 +2,9 @@
 
 use std::{cell::RefCell, io};
 
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
 thread_local!(static LOG: RefCell<String> = RefCell::default());
 
 struct Collector;
@@ -18,10 +21,10 @@ impl io::Write for Collector {
 }
 
 pub(super) fn capture() {
-    let _ = tracing_subscriber::fmt()
-        .with_env_filter("kubewright=debug")
-        .with_ansi(false)
-        .with_writer(|| Collector)
+    let logs = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(|| Collector);
+    let _ = tracing_subscriber::registry()
+        .with(Targets::new().with_target("kubewright", Level::DEBUG))
+        .with(logs)
         .try_init();
     LOG.take();
 }
