@@ -3,12 +3,13 @@
 use std::{
     borrow::Cow,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering},
     },
 };
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -51,6 +52,14 @@ impl Revision {
 pub(super) struct Origin {
     pub(super) kind: Kind,
     pub(super) budget: Option<Budget>,
+    /// The JSON of the entry that was packed last, since that is the one a pass is about to read.
+    pub(super) latest: Mutex<(Weak<Entry>, String)>,
+}
+
+impl Origin {
+    pub(super) fn new(kind: Kind, budget: Option<Budget>) -> Arc<Self> {
+        Arc::new(Self { kind, budget, latest: Mutex::default() })
+    }
 }
 
 pub(crate) struct Entry {
@@ -138,7 +147,7 @@ impl Entry {
         skim.write(kind, show_managed_fields, &mut text);
         let object_end = text.len();
         text.push_str(skim.meta("managedFields").unwrap_or(""));
-        let origin = Arc::new(Origin { kind: kind.clone(), budget: None });
+        let origin = Origin::new(kind.clone(), None);
         Self::skimmed(origin, skim, Shared::new).with_body(object_end, |_| Body::Plain(text.into()))
     }
 
@@ -194,7 +203,9 @@ impl Entry {
 
     /// Decodes afresh, bypassing the decoded cache.
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        let result = match self.body.text().get(..self.object_end as usize) {
+        let latest = self.origin.latest.try_lock().filter(|latest| std::ptr::eq(latest.0.as_ptr(), self));
+        let text = latest.as_ref().map_or_else(|| self.body.text(), |latest| latest.1.as_str().into());
+        let result = match text.get(..self.object_end as usize) {
             Some(json) if !json.is_empty() => codec::decode(json),
             _ => Err(Mismatch::whole(format!("it is larger than {} MiB", MAX_OBJECT >> 20))),
         };

@@ -130,7 +130,7 @@ impl Packer {
     }
 
     /// Packs `text`, whose object belongs to `families`, the closest first.
-    pub(super) fn pack(&mut self, text: &str, families: &[&Shared]) -> Body {
+    pub(super) fn pack(&mut self, text: &str, families: [Option<&Shared>; 2]) -> Body {
         let packed = (text.len() >= MIN_COMPRESSED).then(|| self.compress(text, families)).flatten();
         if self.scratch.len() > 2 * MAX_BASE {
             self.scratch = Vec::new();
@@ -138,10 +138,11 @@ impl Packer {
         packed.map_or_else(|| Body::Plain(text.into()), Body::Packed)
     }
 
-    fn compress(&mut self, text: &str, families: &[&Shared]) -> Option<Arc<Packed>> {
-        let lead =
-            |base: &Arc<Packed>| families.iter().for_each(|family| *family.0.family.lock() = Arc::downgrade(base));
-        if let Some(base) = families.iter().find_map(|family| family.0.family.lock().upgrade()) {
+    fn compress(&mut self, text: &str, families: [Option<&Shared>; 2]) -> Option<Arc<Packed>> {
+        let lead = |base: &Arc<Packed>| {
+            families.iter().flatten().for_each(|family| *family.0.family.lock() = Arc::downgrade(base))
+        };
+        if let Some(base) = families.iter().flatten().find_map(|family| family.0.family.lock().upgrade()) {
             let packed = Packed::new(text, Base::Family(base.clone()), &mut self.scratch)?;
             // Otherwise the family has drifted from its base, and this object becomes the next.
             if packed.bytes.len() <= text.len() / 6 || packed.bytes.len() < base.bytes.len() * 3 / 4 {
@@ -179,7 +180,7 @@ mod tests {
             let family = random.usize(..templates.len());
             let text = format!("{}é{}", noise(&mut random, 40), templates[(family + random.usize(..5) / 4) % 5]);
             let labels = packer.share(&family.to_string());
-            held.push((packer.pack(&text, &[&labels]), text, labels));
+            held.push((packer.pack(&text, [None, Some(&labels)]), text, labels));
             if random.bool() {
                 held.swap_remove(random.usize(..held.len()));
             }
@@ -191,10 +192,10 @@ mod tests {
     fn a_sibling_costs_little_more_than_its_difference() {
         let (mut random, mut packer) = (fastrand::Rng::with_seed(8), Packer::default());
         let common = noise(&mut random, 2_000);
-        let _root = packer.pack(&common, &[]);
+        let _root = packer.pack(&common, [None; 2]);
         let (template, owner) = (common + &noise(&mut random, 3_000), packer.share("owner"));
-        let _first = packer.pack(&template, &[&owner]);
-        let sibling = packer.pack(&(noise(&mut random, 50) + &template), &[&owner]);
+        let _first = packer.pack(&template, [Some(&owner), None]);
+        let sibling = packer.pack(&(noise(&mut random, 50) + &template), [Some(&owner), None]);
         assert!(matches!(sibling, Body::Packed(packed) if packed.bytes.len() < 200));
     }
 

@@ -21,6 +21,9 @@ use crate::{
     wire::{REQUEST_DEADLINE, Skim, Transport},
 };
 
+/// The largest buffer that is kept for the next object.
+const MAX_SPARE: usize = 128 << 10;
+
 pub(crate) struct Store {
     origin: Arc<Origin>,
     pub(crate) settings: Settings,
@@ -63,7 +66,7 @@ impl Store {
             progressed: Notify::new(),
         };
         Arc::new(Self {
-            origin: Arc::new(Origin { kind, budget: Some(Budget::new(settings.decoded_bytes)) }),
+            origin: Origin::new(kind, Some(Budget::new(settings.decoded_bytes))),
             shards: namespaces.into_iter().map(shard).collect(),
             settings,
             packer: Mutex::default(),
@@ -200,7 +203,9 @@ impl Store {
 
     /// Turns an object from the server into an entry of this store.
     pub(super) fn admit(&self, skim: &Skim<'_>) -> Arc<Entry> {
-        let mut text = String::with_capacity(skim.size() + 128);
+        let mut text =
+            self.origin.latest.try_lock().map(|mut latest| std::mem::take(&mut *latest).1).unwrap_or_default();
+        text.clear();
         skim.write(self.kind(), false, &mut text);
         if let Some(transform) = &self.settings.transform {
             let describe = || self.kind().describe(&skim.key());
@@ -212,13 +217,16 @@ impl Store {
 
         let mut packer = self.packer.lock();
         let entry = Entry::skimmed(self.origin.clone(), skim, |json| packer.share(json));
-        entry.with_body(object_end, |entry| {
-            // A base outlives its object, and a deleted Secret should not linger.
-            if self.kind().is_secret() && !self.kind().metadata_only {
-                return Body::Plain(text.as_str().into());
-            }
-            packer.pack(&text, &[&entry.owners, &entry.labels].into_iter().flatten().collect::<Vec<_>>())
-        })
+        // A base or a spare copy would outlive its object, and a deleted Secret should not linger.
+        if self.kind().is_secret() && !self.kind().metadata_only {
+            return entry.with_body(object_end, |_| Body::Plain(text.as_str().into()));
+        }
+        let entry =
+            entry.with_body(object_end, |entry| packer.pack(&text, [&entry.owners, &entry.labels].map(Option::as_ref)));
+        if let Some(mut latest) = self.origin.latest.try_lock().filter(|_| text.capacity() <= MAX_SPARE) {
+            *latest = (Arc::downgrade(&entry), text);
+        }
+        entry
     }
 
     /// Appends the managedFields entries of this operator's own managers.

@@ -144,13 +144,6 @@ impl Watcher<'_> {
         loop {
             let silence = if self.listing.is_some() { self.silence.min(STREAMING_SILENCE) } else { self.silence };
             let Ok(Some(frame)) = timeout(silence, body.frame()).await else { return Ok(()) };
-            // Taking a frame wakes the connection's task. Letting it run first keeps a lone event on this
-            // thread: with it and a worker both ready, tokio would wake a second one.
-            if self.listing.is_none()
-                && frame.as_ref().is_ok_and(|frame| frame.data_ref().is_some_and(|chunk| chunk.ends_with(b"\n")))
-            {
-                tokio::task::yield_now().await;
-            }
             if let Some(chunk) = frame.map_err(|error| request.failed(error))?.data_ref() {
                 lines.feed(chunk, |line| self.handle(line)).map_err(|fault| match fault.downcast::<Status>() {
                     Ok(status) => Error::Api { verb: "watch", object: request.describe(), status },
@@ -160,6 +153,11 @@ impl Watcher<'_> {
                         request.failed(fault)
                     }
                 })?;
+                // Asking for the next frame wakes the connection's task. With that and a worker both
+                // ready, tokio would rouse a second thread for a lone event, so the worker goes first.
+                if self.listing.is_none() && chunk.ends_with(b"\n") {
+                    tokio::task::yield_now().await;
+                }
             }
         }
     }
