@@ -110,6 +110,12 @@ impl Contents {
         }
     }
 
+    /// The reply that is shown at `revision`, if there is one.
+    pub(super) fn overlaid(&self, revision: Revision) -> Option<Arc<Entry>> {
+        let (_, key) = self.expiries.first().filter(|expiry| Some(expiry.0) == revision.number())?;
+        self.overlays.get(key)?.entry().cloned()
+    }
+
     pub(super) fn lacks_index(&self, indexer: &Indexer) -> bool {
         let automatic = |indexer: &Indexer| matches!(indexer, Indexer::Label(_) | Indexer::Field(_));
         self.index(indexer).is_none()

@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use http_body_util::BodyExt;
 use kube::core::Status;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
@@ -142,23 +141,19 @@ impl Watcher<'_> {
         let mut body = self.transport.watch(request).await?;
         let mut lines = LineReader::default();
         loop {
-            let silence = if self.listing.is_some() { self.silence.min(STREAMING_SILENCE) } else { self.silence };
-            let Ok(Some(frame)) = timeout(silence, body.frame()).await else { return Ok(()) };
-            if let Some(chunk) = frame.map_err(|error| request.failed(error))?.data_ref() {
-                lines.feed(chunk, |line| self.handle(line)).map_err(|fault| match fault.downcast::<Status>() {
-                    Ok(status) => Error::Api { verb: "watch", object: request.describe(), status },
-                    Err(fault) => {
-                        // Resuming would meet the same unreadable event again.
-                        self.position = None;
-                        request.failed(fault)
-                    }
-                })?;
-                // Asking for the next frame wakes the connection's task. With that and a worker both
-                // ready, tokio would rouse a second thread for a lone event, so the worker goes first.
-                if self.listing.is_none() && chunk.ends_with(b"\n") {
-                    tokio::task::yield_now().await;
+            let next = match self.listing {
+                Some(_) => timeout(self.silence.min(STREAMING_SILENCE), body.next_of_many()).await,
+                None => timeout(self.silence, body.next()).await,
+            };
+            let Some(chunk) = next.unwrap_or(Ok(None)).map_err(|error| request.failed(error))? else { return Ok(()) };
+            lines.feed(&chunk, |line| self.handle(line)).map_err(|fault| match fault.downcast::<Status>() {
+                Ok(status) => Error::Api { verb: "watch", object: request.describe(), status },
+                Err(fault) => {
+                    // Resuming would meet the same unreadable event again.
+                    self.position = None;
+                    request.failed(fault)
                 }
-            }
+            })?;
         }
     }
 
@@ -213,7 +208,10 @@ impl Watcher<'_> {
                 return;
             }
         }
-        let entry = self.store.admit(object);
+        // The reply to an own write has been packed already, and perhaps decoded.
+        let revision = Revision::parse(&object.meta_text("resourceVersion"));
+        let known = self.shard.contents.read().overlaid(revision);
+        let entry = known.filter(|entry| entry.key == object.key()).unwrap_or_else(|| self.store.admit(object));
         self.update(|contents, changes| contents.upsert(entry, changes));
     }
 

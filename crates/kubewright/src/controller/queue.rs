@@ -179,7 +179,8 @@ impl Queue {
         };
         (item.streaks.self_caused, item.is_self_caused) = (self_caused, true);
         match self_caused.checked_sub(HOT_LOOP).map(|excess| COOL_DOWN.delay(excess)) {
-            None => self.make_ready(key, item, Lane::Urgent),
+            // It usually finds nothing to do, so fresh changes go first.
+            None => self.make_ready(key, item, Lane::Routine),
             Some(delay) if timer.is_some_and(|timer| timer.due.0 <= now + delay) => {}
             Some(delay) => self.make_wait(key, item, now, delay, Lane::Routine, true),
         }

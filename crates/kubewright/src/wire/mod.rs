@@ -1,5 +1,6 @@
 //! HTTP and the API server's framing. Nothing here decodes a whole object.
 
+mod chunks;
 pub(crate) mod frames;
 mod request;
 mod scan;

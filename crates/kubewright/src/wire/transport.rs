@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::{
     Request, Skim,
+    chunks::Chunks,
     frames::{MAX_FRAME, Page, PageReader},
 };
 use crate::{
@@ -55,8 +56,8 @@ impl Transport {
     }
 
     /// Starts a watch. The deadline covers only the wait for the response's head.
-    pub(crate) async fn watch(&self, request: &Request) -> Result<Body, Error> {
-        Ok(in_time(request, self.open(request)).await?.into_body())
+    pub(crate) async fn watch(&self, request: &Request) -> Result<Chunks, Error> {
+        Ok(Chunks::new(in_time(request, self.open(request)).await?.into_body()))
     }
 
     /// Reads one page of a list as it arrives, so that the page is never held whole.
@@ -66,12 +67,9 @@ impl Transport {
         on_item: &mut (dyn FnMut(Skim<'_>) + Send),
     ) -> Result<Page, Error> {
         in_time(request, async {
-            let mut body = self.open(request).await?.into_body();
-            let mut reader = PageReader::default();
-            while let Some(frame) = body.frame().await {
-                if let Some(chunk) = frame.map_err(|error| request.failed(error))?.data_ref() {
-                    reader.feed(chunk, on_item).map_err(|error| request.failed(error))?;
-                }
+            let (mut body, mut reader) = (Chunks::new(self.open(request).await?.into_body()), PageReader::default());
+            while let Some(chunk) = body.next_of_many().await.map_err(|error| request.failed(error))? {
+                reader.feed(&chunk, on_item).map_err(|error| request.failed(error))?;
             }
             reader.finish(on_item).map_err(|error| request.failed(error))
         })
