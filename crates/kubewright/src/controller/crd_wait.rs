@@ -6,7 +6,10 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
-use super::{Runner, queue::Cause};
+use super::{
+    Runner,
+    queue::{Cause, Ending},
+};
 use crate::{
     ObjectKey,
     cache::{Change, Settings, Store, watch},
@@ -26,15 +29,16 @@ struct Wait {
 
 impl Runner {
     /// Runs `key` again once `crd` is past `generation`. The first call starts a watch on that one CRD.
-    pub(super) fn wait_for_crd(self: &Arc<Self>, key: &ObjectKey, crd: &str, generation: i64) {
+    pub(super) fn wait_for_crd(self: &Arc<Self>, key: &ObjectKey, crd: &str, generation: i64) -> Ending {
         let mut waits = self.crd_waits.0.lock();
         let start = || Wait { generation, keys: HashSet::default(), _watch: self.watch_crd(crd) };
         let wait = waits.entry(crd.into()).or_insert_with(start);
+        // The change has come already.
         if wait.generation > generation {
-            self.enqueue(key, Cause::Change.into());
-        } else {
-            wait.keys.insert(key.clone());
+            return Ending::Failed;
         }
+        wait.keys.insert(key.clone());
+        Ending::Parked
     }
 
     fn watch_crd(self: &Arc<Self>, crd: &str) -> JoinSet<()> {

@@ -134,12 +134,11 @@ impl Runner {
         let is_terminal = failure.is_terminal();
         tracing::error!(reason = ?setback.trouble, retry = !is_terminal, "{failure}");
         match error.and_then(Error::field_loss).map(|loss| &loss.crd) {
-            _ if !is_terminal => return Ending::Failed,
+            _ if !is_terminal => Ending::Failed,
             Some(Some((crd, generation))) => self.wait_for_crd(key, crd, *generation),
-            Some(None) => return Ending::Stalled,
-            None => {}
+            Some(None) => Ending::Stalled,
+            None => Ending::Parked,
         }
-        Ending::Parked
     }
 }
 
