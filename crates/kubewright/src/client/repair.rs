@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kube::core::response::StatusCause;
 use serde_json::Value;
 
 use super::Client;
@@ -12,11 +13,15 @@ use crate::{
         Path,
         collision::{Collision, resolve},
         diff::changed_paths,
+        rebase::{ListKeys, rebase},
     },
 };
 
 /// Writes the repair, and at once hands what it wrote to the applying manager.
 const REPAIR_MANAGER: &str = "kubewright-repair";
+
+/// How the server's validation says that two members exclude each other.
+const EXCLUSIVE: [&str; 2] = ["may not be specified when", "may not specify more than"];
 
 impl Client {
     /// The object after the repair, or `None` if nothing stored is to blame for `refusal`.
@@ -26,30 +31,34 @@ impl Client {
         desired: &Value,
         refusal: &Error,
     ) -> Result<Option<Arc<Entry>>, Error> {
-        let collisions = refusal.causes().iter().map(|cause| match cause.reason.as_str() {
-            "FieldValueDuplicate" => Some((Collision::Duplicate, Path::parse(&cause.field))),
-            _ if cause.message.contains("may not") => Some((Collision::Exclusive, Path::parse(&cause.field))),
-            _ => None,
-        });
-        // With any other objection the apply would fail anyway.
-        let collisions = collisions.collect::<Option<Vec<_>>>().unwrap_or_default();
-        if collisions.is_empty() || !self.force || self.dry_run {
+        let is_duplicate = |cause: &StatusCause| cause.reason == "FieldValueDuplicate";
+        let is_collision =
+            |cause: &StatusCause| is_duplicate(cause) || EXCLUSIVE.iter().any(|words| cause.message.contains(words));
+        if refusal.causes().is_empty() || !refusal.causes().iter().all(is_collision) || !self.force || self.dry_run {
             return Ok(None);
         }
         let whole = self.read_same_revision(current).await?;
-        let stored: Value = whole.parse()?;
+        let (stored, keys) = (whole.parse::<Value>()?, ListKeys::from_managed_fields(&whole.managed_fields()));
         let mut repaired = stored.clone();
-        for (collision, path) in collisions.iter().filter(|(_, path)| path.0.len() > 1) {
-            resolve(*collision, &path.0, desired, &mut repaired);
+        for cause in refusal.causes() {
+            let path = Path::parse(&cause.field).0;
+            let Some((_, parent)) = path.split_last().filter(|(_, parent)| !parent.is_empty()) else { return Ok(None) };
+            let collision =
+                if is_duplicate(cause) { Collision::Duplicate(keys.of(parent)) } else { Collision::Exclusive };
+            resolve(collision, &path, desired, &mut repaired);
         }
         if repaired == stored {
             return Ok(None);
         }
-        // If what is in the way is ours, this is refused too, and nothing is touched.
-        let written = match self.field_manager(REPAIR_MANAGER).send_difference(whole, &stored, &repaired, None).await {
-            Err(error) if error.is_permanent() => return Ok(None),
-            other => other?,
-        };
+        // A repair that the apply cannot follow would leave an object that nobody asked for.
+        let (repairing, applied) =
+            (self.field_manager(REPAIR_MANAGER), rebase(&Value::Null, desired, &repaired, &keys));
+        match repairing.dry_run().send_difference(whole.clone(), &stored, &applied, None).await {
+            Err(error) if error.is_conflict() => return Err(error),
+            Err(_) => return Ok(None),
+            Ok(_) => {}
+        }
+        let written = repairing.send_difference(whole, &stored, &repaired, None).await?;
         let paths: Vec<_> = changed_paths(&stored, &repaired).iter().map(Path::to_string).collect();
         tracing::warn!("reset `{}` of {}, which clashed with what is applied", paths.join("`, `"), current.describe());
         let entries = written.entry.managed_fields();

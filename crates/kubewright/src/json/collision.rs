@@ -9,24 +9,25 @@ use super::{Step, items, put};
 
 /// What the server objected to.
 #[derive(Clone, Copy)]
-pub(crate) enum Collision {
-    /// Two items of a list have the same value in a member.
-    Duplicate,
+pub(crate) enum Collision<'a> {
+    /// Two items of a list with these map keys have the same value in a member.
+    Duplicate(&'a [String]),
     /// A member may not stand beside another.
     Exclusive,
 }
 
 /// Makes `stored` yield to `desired` at `path`. Positions in it are of the merged list, which is not at
 /// hand, so every item is considered.
-pub(crate) fn resolve(collision: Collision, path: &[Step], desired: &Value, stored: &mut Value) {
+pub(crate) fn resolve(collision: Collision<'_>, path: &[Step], desired: &Value, stored: &mut Value) {
     match (collision, path) {
-        (Collision::Duplicate, [Step::Item(_), Step::Member(name)]) => {
+        (Collision::Duplicate(keys), [Step::Item(_), Step::Member(name)]) => {
             for item in stored.as_array_mut().into_iter().flatten() {
                 let mut namesakes =
                     items(desired).iter().filter(|ours| !ours[name].is_null() && ours[name] == item[name]);
                 if let (Some(ours), None) = (namesakes.next(), namesakes.next())
-                    && differs(ours, item)
+                    && keys.iter().any(|key| !ours[key].is_null() && ours[key] != item[key])
                 {
+                    // Under other keys it is another item, and ours takes its place.
                     *item = ours.clone();
                 }
             }

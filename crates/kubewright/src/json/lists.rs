@@ -37,7 +37,13 @@ pub(super) fn pair_stored(seen: &[Value], stored: &[Value], identity: Identity<'
     if seen.len() == stored.len() && seen.iter().zip(stored).all(|(seen, stored)| agree(seen, stored)) {
         return (0..seen.len()).map(Some).collect();
     }
-    Pairs::new(seen, stored).by_identity(identity, is_part_of)
+    let mut pairs = Pairs::new(seen, stored).by_identity(identity, is_part_of);
+    // With nothing in common, an item in the same position is another writer's replacement. An empty
+    // one is not: the server has pruned it, or it holds only the type's defaults.
+    for (seen, partner) in seen.iter().zip(&mut pairs) {
+        partner.take_if(|at| are_strangers(seen, &stored[*at]));
+    }
+    pairs
 }
 
 struct Pairs<'a> {
@@ -57,11 +63,7 @@ impl<'a> Pairs<'a> {
         match identity {
             Identity::Keys(keys) => {
                 self.by(|item| Some(keys.iter().map(|key| &item[key]).collect::<Vec<_>>()));
-                // A key that the server defaults, such as a port's protocol, may be missing on one side.
-                self.by_test(|a, b| {
-                    keys.iter().any(|key| !a[key].is_null() && a[key] == b[key])
-                        && keys.iter().all(|key| a[key].is_null() || b[key].is_null() || a[key] == b[key])
-                });
+                self.by_test(|a, b| have_same_keys(keys, a, b));
             }
             Identity::Unknown => {
                 if has_unique_names(self.from) && has_unique_names(self.to) {
@@ -119,22 +121,35 @@ impl<'a> Pairs<'a> {
     }
 }
 
+/// A key that the server defaults, such as a port's protocol, may be missing on one side.
+pub(super) fn have_same_keys(keys: &[String], a: &Value, b: &Value) -> bool {
+    keys.iter().any(|key| !a[key].is_null() && a[key] == b[key])
+        && keys.iter().all(|key| a[key].is_null() || b[key].is_null() || a[key] == b[key])
+}
+
 fn has_unique_names(items: &[Value]) -> bool {
     let names: foldhash::HashSet<_> = items.iter().filter_map(|item| item["name"].as_str()).collect();
     names.len() == items.len()
 }
 
-/// Whether no field that both have differs. A type may lack stored fields, and add defaults of its own.
+/// Whether both have fields in common, and none of those differs. A type may lack stored fields, and add defaults of its own.
 fn agree(seen: &Value, stored: &Value) -> bool {
     match (seen, stored) {
         (Value::Object(members), Value::Object(_)) => {
-            members.iter().all(|(name, member)| stored.get(name).is_none_or(|stored| agree(member, stored)))
+            !are_strangers(seen, stored)
+                && members.iter().all(|(name, member)| stored.get(name).is_none_or(|stored| agree(member, stored)))
         }
         (Value::Array(seen), Value::Array(stored)) => {
             seen.len() == stored.len() && seen.iter().zip(stored).all(|(seen, stored)| agree(seen, stored))
         }
         _ => seen == stored,
     }
+}
+
+fn are_strangers(seen: &Value, stored: &Value) -> bool {
+    let members =
+        seen.as_object().zip(stored.as_object()).filter(|(seen, stored)| !seen.is_empty() && !stored.is_empty());
+    members.is_some_and(|(seen, stored)| !seen.keys().any(|name| stored.contains_key(name)))
 }
 
 fn is_part_of(part: &Value, whole: &Value) -> bool {

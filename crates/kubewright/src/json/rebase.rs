@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use serde_json::{Map, Value};
 
 use super::{
-    items,
-    lists::{Identity, pair_edited, pair_stored},
+    Step, items,
+    lists::{Identity, have_same_keys, pair_edited, pair_stored},
     member_names,
 };
 
@@ -23,6 +23,13 @@ impl ListKeys {
         let mut keys = Self::default();
         entries.iter().for_each(|entry| keys.learn(&entry["fieldsV1"], &mut Vec::new()));
         keys
+    }
+
+    /// The keys of the list that `path` leads to, or none.
+    pub(crate) fn of(&self, path: &[Step]) -> &[String] {
+        let names =
+            path.iter().filter_map(|step| if let Step::Member(name) = step { Some(name.clone()) } else { None });
+        self.0.get(&names.collect::<Vec<_>>()).map_or(&[], Vec::as_slice)
     }
 
     fn learn(&mut self, fields: &Value, path: &mut Vec<String>) {
@@ -148,7 +155,7 @@ impl Rebase<'_> {
 /// Whether both writers added the same item.
 fn is_same_item(ours: &Value, theirs: &Value, identity: Identity<'_>) -> bool {
     match identity {
-        Identity::Keys(keys) => keys.iter().all(|key| ours[key] == theirs[key]),
+        Identity::Keys(keys) => have_same_keys(keys, ours, theirs),
         Identity::Unknown => ours == theirs || (ours["name"].is_string() && ours["name"] == theirs["name"]),
     }
 }
@@ -235,6 +242,7 @@ mod tests {
     fn items_that_the_writer_never_saw_keep_their_places() {
         assert_eq!(list(json!(["b"]), json!(["b", "d"]), json!(["a", "b", "c"])), json!(["a", "b", "c", "d"]));
         assert_eq!(list(json!([]), json!(["a"]), json!(["a"])), json!(["a"]));
+        assert_eq!(list(json!([{"ip": 1}]), json!([]), json!([{"host": "a"}])), json!([{"host": "a"}]));
     }
 
     #[test]

@@ -316,3 +316,50 @@ async fn an_object_that_the_server_cannot_read_is_a_terminal_failure() -> TestRe
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_repair_that_cannot_finish_or_would_drop_a_setting_changes_nothing() -> TestResult {
+    let container = "/spec/template/spec/containers/0";
+    let with = |patch: Value| -> TestResult<Deployment> {
+        let mut desired = json!(deployment());
+        json_patch::patch(&mut desired, &typed::<json_patch::Patch>(patch))?;
+        Ok(typed(desired))
+    };
+    let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
+    let probe = |handler| add(&format!("{container}/livenessProbe"), handler);
+    let hotfix = json!({"op": "replace", "path": format!("{container}/env/1"), "value": {"name": "POD", "value": "x"}});
+    let cases = [
+        (json!([hotfix, probe(json!({"exec": {"command": ["true"]}}))]), probe(json!({"httpGet": {"port": 80}}))),
+        (
+            json!([add("/spec/strategy/rollingUpdate/maxUnavailable", json!(0))]),
+            add("/spec/strategy", json!({"rollingUpdate": {"maxSurge": 0}})),
+        ),
+    ];
+    for (theirs, ours) in cases {
+        let world = World::new().await?;
+        world.user.patch(world.client().apply(deployment()).await?, Patch::Json(theirs)).await?;
+        let edited = world.stored::<Deployment>("web").await;
+        assert!(world.client().apply(with(json!([ours]))?).await.is_err());
+        assert_eq!(world.stored::<Deployment>("web").await, edited);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn repairing_one_port_leaves_the_others_alone() -> TestResult {
+    let world = World::new().await?;
+    let service = |target: i32| -> Service {
+        let ports = json!([{"name": "http", "port": 80}, {"name": "grpc", "port": 90, "targetPort": target}]);
+        typed(json!({"metadata": {"name": "a"}, "spec": {"ports": ports}}))
+    };
+    let add = |path, value: Value| json!({"op": "add", "path": format!("/spec/ports/{path}"), "value": value});
+    let theirs = json!([add("0/port", json!(81)), add("1/appProtocol", json!("grpc"))]);
+    world.user.patch(world.client().apply(service(1)).await?, Patch::Json(theirs)).await?;
+    for _ in 0..2 {
+        world.client().apply(service(2)).await?;
+    }
+    let ports = &world.stored::<Service>("a").await["spec"]["ports"];
+    let found = [&ports[0]["port"], &ports[1]["targetPort"], &ports[1]["appProtocol"], &ports[2]];
+    assert_eq!(json!(found), json!([80, 2, "grpc", null]));
+    Ok(())
+}
