@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::{
     batch::v1::Job,
-    core::v1::{ConfigMap, Namespace, Secret},
+    core::v1::{ConfigMap, Namespace, Pod, Secret},
 };
 use kube::{ResourceExt, core::params::PropagationPolicy};
 
@@ -310,5 +310,38 @@ async fn a_swept_child_that_lingers_causes_a_pass_when_it_finally_goes() -> Test
     world.settle().await?;
     world.user.edit(&child, |child| finalizers::remove(child, "example.com/hold")).await?;
     world.when::<Widget>("a", |widget| widget["status"]["count"] == 0).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn delete_all_honours_its_preconditions_and_propagation() -> TestResult {
+    let world = World::new().await?;
+    let client = world.client();
+    let owner = client.create(widget("a")).await?;
+    let mut child = config_map("kept", json!({}));
+    owners::set_controller_reference(&owner, &mut child)?;
+    client.create(child).await?;
+    let sweep = |uid| {
+        let preconditions = kube::core::params::Preconditions { uid, resource_version: None };
+        client.list::<Widget>().delete_all().preconditions(preconditions).propagation(PropagationPolicy::Orphan)
+    };
+    assert!(sweep(Some("another".into())).await.unwrap_err().is_conflict());
+    assert_eq!(sweep(owner.uid()).await?, 1);
+    world.when::<Widget>("a", Value::is_null).await;
+    assert!(!owners::has_controller_reference(client.get::<ConfigMap>("kept").await?));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_pod_gets_the_grace_period_that_was_asked_for() -> TestResult {
+    let world = World::new().await?;
+    let (_running, client) = world.cached(Cache::<Pod>::new()).await?;
+    world.tap.hold_watches(true);
+    let spec = json!({"nodeName": "somewhere", "containers": [{"name": "a", "image": "a"}]});
+    let pod = client.create(typed::<Pod>(json!({"metadata": {"name": "a"}, "spec": spec}))).await?;
+    assert_eq!(client.delete(&pod).grace_period_seconds(7).await?, Deleted::Terminating);
+    assert_eq!(client.get::<Pod>("a").await?.metadata.deletion_grace_period_seconds, Some(7));
+    assert_eq!(client.delete(&pod).grace_period_seconds(0).await?, Deleted::Gone);
+    assert!(client.get_opt::<Pod>("a").await?.is_none());
     Ok(())
 }

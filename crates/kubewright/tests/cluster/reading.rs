@@ -165,3 +165,20 @@ async fn partial_views_share_one_cache_and_live_reads_bypass_it() -> TestResult 
     assert_eq!(json!(client.get::<ConfigMap>("a").await?.data), json!({"k": "2"}));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_cache_filtered_by_field_shows_own_writes_only_within_its_scope() -> TestResult {
+    let world = World::new().await?;
+    world.user.create(secret("listed", "wanted")).await?;
+    world.user.create(secret("outside", "other")).await?;
+    let (_running, client) = world.cached(Cache::<Secret>::new().fields("type=wanted")).await?;
+    world.tap.hold_watches(true);
+    client.create(secret("written", "wanted")).await?;
+    client.create(secret("written-outside", "other")).await?;
+    world.tap.forget();
+    assert_eq!(names_of(&client.list::<Secret>().field("type", "wanted").await?), ["listed", "written"]);
+    assert_eq!(world.tap.requests(&[]), [""; 0]);
+    assert_eq!(client.list::<Secret>().await?.len(), 4);
+    assert!(client.get_opt::<Secret>("outside").await?.is_some());
+    Ok(())
+}

@@ -143,3 +143,31 @@ async fn streams_and_resyncs_cause_passes_and_state_reaches_both() -> TestResult
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn dynamic_kinds_can_be_owned_read_and_written() -> TestResult {
+    let world = World::new().await?;
+    let (maps, secrets) = (world.user.discover("v1", "ConfigMap").await?, world.user.discover("v1", "Secret").await?);
+    let listed = secrets.clone();
+    let reconcile = move |_, cx: Context<Widget>| {
+        let secrets = listed.clone();
+        async move {
+            for kind in ["ConfigMap", "Secret"] {
+                cx.apply(typed::<DynamicObject>(json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a"}})))
+                    .await?;
+            }
+            let count = cx.children::<DynamicObject>().of_kind(secrets).await?.len() as i32;
+            cx.status(|status| status.count = Some(count));
+            Ok(Action::done())
+        }
+    };
+    let controller = world.controller("dynamic", reconcile).watch(Watch::<DynamicObject>::owned().of_kind(maps));
+    let _running = world.run(controller.reads_kind(secrets.clone()).writes_kind(secrets)).await?;
+    world.user.create(widget("a")).await?;
+    world.when::<Widget>("a", |widget| widget["status"]["count"] == 1).await;
+    world.settle().await?;
+    world.user.delete_named::<ConfigMap>("a").await?;
+    world.when::<ConfigMap>("a", Value::is_object).await;
+    assert_eq!(world.tap.requests(&["PATCH secrets"]).len(), 1);
+    Ok(())
+}
